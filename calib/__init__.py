@@ -1,0 +1,1 @@
+"""The layer for calibration and plan building. It never imports torch."""
