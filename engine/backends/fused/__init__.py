@@ -1,0 +1,4 @@
+"""Compiles ONNX graphs onto fused FP16 convolution kernels.
+
+lowering -> passes -> launches -> compiler, tied together by plan.
+"""

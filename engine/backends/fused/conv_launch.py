@@ -1,0 +1,185 @@
+"""A convolution's kernel variant, packed weights and arguments, for either of the two kernels."""
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from math import ceil
+
+import numpy as np
+
+from rs_engine.backends.fused.network import HALF_BYTES, Conv, Plane
+from rs_engine.backends.fused.variant import Parameter, TensorMap, Variant
+from rs_engine.cuda.context import Device
+from rs_engine.cuda.kernel import Argument, half_tensor_map
+from rs_engine.pixels import Pixels, Shape
+
+
+class ConvLaunch(ABC):
+    """Sources are read in equal chunks of channels, and columns of zero weights are skipped."""
+
+    def __init__(self, conv: Conv) -> None:
+        self.conv = conv
+        self.out = len(conv.bias)
+        self.chunk = min(plane.width for plane in conv.sources)
+        self.chunks = [(p, first) for p in conv.sources for first in range(0, p.width, self.chunk)]
+        used = np.flatnonzero(conv.weight.any(axis=(0, 1, 2))).tolist() or [1]
+        self.taps = range(used[0], used[-1] + 1)
+
+    @property
+    @abstractmethod
+    def variant(self) -> Variant: ...
+
+    @abstractmethod
+    def bind(
+        self, shape: Shape, planes: Mapping[Plane, int], constants: int
+    ) -> tuple[int, list[Argument]]:
+        """The number of programs and their arguments, given the sources' shape and addresses."""
+
+    def constants(self) -> bytes:
+        """Bias and slope in FP32, then FP16 weights as (chunk, column, row, output, input)."""
+        conv = self.conv
+        slope = np.ones_like(conv.bias) if conv.slope is None else conv.slope
+        weight = conv.weight[self._output_order()][..., self.taps.start : self.taps.stop]
+        weight = weight.reshape(self.out, -1, self.chunk, 3, len(self.taps))
+        with np.errstate(over="ignore"):  # infinite weights are caught in the output
+            packed = weight.astype(np.float16).transpose(1, 4, 3, 0, 2)
+        return conv.bias.tobytes() + slope.tobytes() + packed.tobytes()
+
+    def _output_order(self) -> Pixels:
+        return np.arange(self.out)
+
+    def _weights_at(self, constants: int) -> int:
+        return constants + 2 * self.conv.bias.nbytes
+
+    def _common_parameters(self) -> dict[str, Parameter]:
+        addends = len(self.conv.addends)
+        return {
+            "vectors": "*fp32",
+            "addends": ["*fp16"] * addends,
+            "gains": ["fp32"] * addends,
+            "outputs": ["*fp16"] * len(self.conv.outputs),
+            **dict.fromkeys(["batch", "height", "width"], "i32"),
+        }
+
+    def _common_constants(self) -> dict[str, int | tuple[int, ...]]:
+        return {
+            "FIRST_TAP": self.taps.start,
+            "TAPS": len(self.taps),
+            "STEP": self.conv.step,
+            "ACTIVATION_AT": -1 if self.conv.slope is None else len(self.conv.before),
+        }
+
+    def _common_arguments(
+        self, shape: Shape, planes: Mapping[Plane, int], constants: int
+    ) -> list[Argument]:
+        conv = self.conv
+        first_pixel = conv.phase[0] * conv.step * shape.width + conv.phase[1]
+
+        def at_phase(plane: Plane) -> Argument:
+            return ctypes.c_uint64(planes[plane] + first_pixel * plane.width * HALF_BYTES)
+
+        return [
+            ctypes.c_uint64(constants),
+            *(at_phase(addend.plane) for addend in conv.addends),
+            *(ctypes.c_float(addend.gain) for addend in conv.addends),
+            *map(at_phase, conv.outputs),
+            *map(ctypes.c_int32, shape),
+        ]
+
+
+class PortableLaunch(ConvLaunch):
+    BLOCK = 128
+
+    @property
+    def variant(self) -> Variant:
+        inputs: dict[str, Parameter] = {"sources": ["*fp16"] * len(self.chunks), "packed": "*fp16"}
+        sizes: dict[str, int | tuple[int, ...]] = {
+            "OUT": self.out,
+            "CHUNK": self.chunk,
+            "PITCHES": tuple(plane.width for plane, _ in self.chunks),
+            "BLOCK": self.BLOCK,
+        }
+        return Variant(
+            "conv_portable",
+            "conv",
+            inputs | self._common_parameters(),
+            self._common_constants() | sizes,
+            {"num_warps": 4, "num_stages": 3},
+        )
+
+    def bind(
+        self, shape: Shape, planes: Mapping[Plane, int], constants: int
+    ) -> tuple[int, list[Argument]]:
+        return ceil(shape.pixels / self.BLOCK), [
+            *(ctypes.c_uint64(planes[plane] + first * HALF_BYTES) for plane, first in self.chunks),
+            ctypes.c_uint64(self._weights_at(constants)),
+            *self._common_arguments(shape, planes, constants),
+        ]
+
+
+class HopperLaunch(ConvLaunch):
+    STRIP = 64
+
+    def __init__(self, conv: Conv, device: Device, direction: int) -> None:
+        super().__init__(conv)
+        self._direction = direction
+        inputs = self.chunk * len(self.chunks)
+        # Narrow layers wait on memory, so two programs share each multiprocessor.
+        self._together = 2 if self.out <= 32 and self.out * inputs <= 32 * 32 else 1
+        self._programs = self._together * device.multiprocessors
+        self._stages = 4 if inputs <= 80 else 2
+
+    @property
+    def variant(self) -> Variant:
+        inputs: dict[str, Parameter] = {
+            "sources": [TensorMap((1, 1, self.STRIP, self.chunk))] * len(self.chunks),
+            "packed": TensorMap((self.out, self.chunk)),
+        }
+        registers = 256 // self._together
+        return Variant(
+            "conv_hopper",
+            "conv",
+            inputs | self._common_parameters() | {"direction": "i32"},
+            self._common_constants() | {"STAGES": self._stages, "REGISTERS": registers},
+            {"num_warps": 4, "maxnreg": registers},
+        )
+
+    def bind(
+        self, shape: Shape, planes: Mapping[Plane, int], constants: int
+    ) -> tuple[int, list[Argument]]:
+        arguments: list[Argument] = []
+        for plane, first in self.chunks:
+            row = shape.width * plane.width
+            arguments += _descriptor(
+                planes[plane] + first * HALF_BYTES,
+                (*shape, self.chunk),
+                (shape.height * row, row, plane.width, 1),
+                # Wider than the declared type, which Triton holds to powers of two.
+                (1, 1, self.STRIP + 2, self.chunk),
+            )
+        rows = len(self.chunks) * len(self.taps) * 3 * self.out
+        arguments += _descriptor(
+            self._weights_at(constants), (rows, self.chunk), (self.chunk, 1), (self.out, self.chunk)
+        )
+        arguments += self._common_arguments(shape, planes, constants)
+        return self._programs, [*arguments, ctypes.c_int32(self._direction)]
+
+    def _output_order(self) -> Pixels:
+        """Tensor cores deal columns to threads in pairs; this gives each adjacent channels."""
+        pairs = min(4, self.out // 8)
+        return np.arange(self.out).reshape(-1, 4, pairs, 2).transpose(0, 2, 1, 3).ravel()
+
+
+def launches_for(convs: Sequence[Conv], device: Device) -> list[ConvLaunch]:
+    if device.capability != 90:
+        return [PortableLaunch(conv) for conv in convs]
+    # Each launch starts on the rows that the one before left in the L2 cache.
+    return [HopperLaunch(conv, device, (-1) ** i) for i, conv in enumerate(convs)]
+
+
+def _descriptor(
+    address: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
+) -> list[Argument]:
+    """Triton passes a descriptor as its tensor map, then its shape, then its strides."""
+    tensor_map = half_tensor_map(address, shape, strides, box)
+    return [tensor_map, *map(ctypes.c_int32, shape), *map(ctypes.c_int64, strides)]

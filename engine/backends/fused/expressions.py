@@ -1,0 +1,211 @@
+"""Tensors that are not yet computed, and the algebra that folds operations into convolutions."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TypeAlias
+
+import numpy as np
+
+from rs_engine.backends.fused.network import PLANE_WIDTHS, Addend, Conv, Floats, Network, Plane
+from rs_engine.errors import BackendError
+from rs_engine.graph.nodes import block_order
+
+_WIDEST = PLANE_WIDTHS[-1]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """`gain` times the planes, enlarged `zoom` times by nearest neighbour."""
+
+    planes: tuple[Plane, ...]
+    zoom: int = 1
+    gain: float = 1.0
+
+    @property
+    def channels(self) -> int:
+        return sum(plane.channels for plane in self.planes)
+
+    @property
+    def scale(self) -> int:
+        return self.planes[0].scale * self.zoom
+
+
+@dataclass(frozen=True)
+class Pending:
+    """leaky(shuffle(conv(source) + bias) + before) + after, which can still absorb more.
+
+    With a shuffle, the output channels are ordered by row, column and then final channel.
+    """
+
+    source: Stored
+    weight: Floats
+    bias: Floats
+    slope: Floats | None = None
+    before: tuple[Stored, ...] = ()
+    after: tuple[Stored, ...] = ()
+    shuffle: int = 1
+
+    @property
+    def channels(self) -> int:
+        return len(self.weight) // self.shuffle**2
+
+    @property
+    def scale(self) -> int:
+        return self.source.scale * self.shuffle
+
+    @property
+    def is_linear(self) -> bool:
+        return self.slope is None
+
+
+Tensor: TypeAlias = Stored | Pending
+
+
+class Builder:
+    """Applies operations to tensors, and writes out a convolution only when it must."""
+
+    def __init__(self, bands: int) -> None:
+        self.image = Stored((Plane(bands, 1),))
+        self._convs: list[Conv] = []
+
+    def convolve(self, tensor: Tensor, weight: Floats, bias: Floats) -> Pending:
+        source = self.store(tensor)
+        return Pending(replace(source, gain=1.0), weight * np.float32(source.gain), bias)
+
+    def activate(self, tensor: Tensor, slope: Floats) -> Pending:
+        if isinstance(tensor, Stored) or not tensor.is_linear:
+            tensor = self._copy(tensor)
+        per_channel = np.broadcast_to(slope, tensor.channels)
+        return replace(tensor, slope=np.tile(per_channel, tensor.shuffle**2))
+
+    def multiply(self, tensor: Tensor, factor: float) -> Tensor:
+        # A leaky activation commutes with positive factors only.
+        if isinstance(tensor, Stored) or (factor <= 0 and not tensor.is_linear):
+            stored = self.store(tensor)
+            return replace(stored, gain=stored.gain * factor)
+        return replace(
+            tensor,
+            weight=tensor.weight * np.float32(factor),
+            bias=tensor.bias * np.float32(factor),
+            before=tuple(replace(term, gain=term.gain * factor) for term in tensor.before),
+            after=tuple(replace(term, gain=term.gain * factor) for term in tensor.after),
+        )
+
+    def add(self, left: Tensor, right: Tensor) -> Pending:
+        if (left.channels, left.scale) != (right.channels, right.scale):
+            raise BackendError("an Add broadcasts")
+        if isinstance(left, Stored):
+            left, right = right, left
+        total, term = left if isinstance(left, Pending) else self._copy(left), self.store(right)
+        if total.is_linear and total.shuffle == term.zoom > 1:
+            # The enlarged term becomes more input channels, which every phase copies through.
+            copy = np.tile(_identity(term.channels) * term.gain, (term.zoom**2, 1, 1, 1))
+            source = Stored(total.source.planes + term.planes)
+            return replace(total, source=source, weight=np.concatenate([total.weight, copy], 1))
+        if term.zoom > 1 or [plane.channels for plane in term.planes] != _split(term.channels):
+            term = self.store(self._copy(term))
+        if total.is_linear:
+            return replace(total, before=(*total.before, term))
+        return replace(total, after=(*total.after, term))
+
+    def concatenate(self, tensors: list[Tensor]) -> Stored:
+        parts = [self.store(tensor) for tensor in tensors]
+        if len({part.scale for part in parts}) > 1:
+            raise BackendError("a Concat joins tensors of different sizes")
+        return Stored(tuple(plane for part in parts for plane in self._plain(part).planes))
+
+    def enlarge(self, tensor: Tensor, factor: int) -> Stored:
+        stored = self.store(tensor)
+        return replace(stored, zoom=stored.zoom * factor)
+
+    def shuffle(self, tensor: Tensor, factor: int, mode: str) -> Pending:
+        if isinstance(tensor, Stored) or not _can_shuffle(tensor):
+            tensor = self._copy(self._plain(self.store(tensor)))
+        order = block_order(tensor.channels, factor, mode)
+        slope = None if tensor.slope is None else tensor.slope[order]
+        return Pending(
+            tensor.source, tensor.weight[order], tensor.bias[order], slope, (), (), factor
+        )
+
+    def store(self, tensor: Tensor) -> Stored:
+        if isinstance(tensor, Stored):
+            return tensor
+        planes = tuple(Plane(channels, tensor.scale) for channels in _split(tensor.channels))
+        step = tensor.source.zoom * tensor.shuffle
+        for (y, x), (index, plane) in product(np.ndindex(step, step), enumerate(planes)):
+            self._convs.append(_conv(tensor, index, plane, (y, x)))
+        return Stored(planes)
+
+    def finish(self, tensor: Tensor) -> Network:
+        shuffle = 1
+        if isinstance(tensor, Pending) and len(tensor.weight) <= _WIDEST and not _terms(tensor):
+            # The kernel that writes the picture does a last shuffle at no cost.
+            shuffle, tensor = tensor.shuffle, replace(tensor, shuffle=1)
+        result = self._plain(self.store(tensor))
+        if len(result.planes) > 1:
+            result = self.store(self._copy(result))
+        return Network(self.image.planes[0], tuple(self._convs), result.planes[0], shuffle)
+
+    def _copy(self, tensor: Tensor) -> Pending:
+        """An identity convolution, for operations that have no other to join."""
+        zeros = np.zeros(tensor.channels, np.float32)
+        return self.convolve(tensor, _identity(tensor.channels), zeros)
+
+    def _plain(self, stored: Stored) -> Stored:
+        return stored if (stored.zoom, stored.gain) == (1, 1) else self.store(self._copy(stored))
+
+
+def _terms(pending: Pending) -> tuple[Stored, ...]:
+    return pending.before + pending.after
+
+
+def _can_shuffle(pending: Pending) -> bool:
+    return pending.shuffle == pending.source.zoom == 1 and not _terms(pending)
+
+
+def _split(channels: int) -> list[int]:
+    return [min(_WIDEST, channels - first) for first in range(0, channels, _WIDEST)]
+
+
+def _identity(channels: int) -> Floats:
+    weight = np.zeros((channels, channels, 3, 3), np.float32)
+    weight[:, :, 1, 1] = np.eye(channels)
+    return weight
+
+
+def _gather_taps(weight: Floats, zoom: int, phase: tuple[int, int]) -> Floats:
+    """Enlarging and then convolving is, for each output phase, a convolution of the original."""
+    if zoom == 1:
+        return weight
+    rows, columns = ([(offset + tap) // zoom + 1 for tap in (-1, 0, 1)] for offset in phase)
+    gathered = np.zeros_like(weight)
+    for y, x in np.ndindex(3, 3):
+        gathered[:, :, rows[y], columns[x]] += weight[:, :, y, x]
+    return gathered
+
+
+def _conv(pending: Pending, index: int, output: Plane, phase: tuple[int, int]) -> Conv:
+    """The launch that fills one phase of the output's plane number `index`."""
+    first = _WIDEST * index
+    if pending.shuffle > 1:
+        first += (phase[0] * pending.shuffle + phase[1]) * pending.channels
+
+    def for_output(array: Floats) -> Floats:
+        padded = np.zeros((output.width, *array.shape[1:]), np.float32)
+        padded[: output.channels] = array[first : first + output.channels]
+        return padded
+
+    sources = pending.source.planes
+    live = np.concatenate([np.arange(plane.width) < plane.channels for plane in sources])
+    weight = np.zeros((output.width, len(live), 3, 3), np.float32)
+    weight[:, live] = _gather_taps(for_output(pending.weight), pending.source.zoom, phase)
+    return Conv(
+        sources,
+        (output,),
+        weight,
+        for_output(pending.bias),
+        None if pending.slope is None else for_output(pending.slope),
+        tuple(Addend(term.planes[index], term.gain) for term in pending.before),
+        tuple(Addend(term.planes[index], term.gain) for term in pending.after),
+        phase,
+    )

@@ -1,0 +1,220 @@
+"""The convolution for Hopper, in Gluon: weights stay in shared memory and input is read once.
+
+Two workers share each multiprocessor, so one multiplies while the other stores. A worker walks
+along a strip of 64 columns. Every input row it reads feeds three output rows held in registers,
+and completes the oldest. All the strips of a batch form one line of rows, each strip led by a
+row of padding, which is cut evenly among the workers whatever the shape.
+"""
+
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia import hopper
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
+
+from rs_engine.backends.fused.kernels import epilogue
+
+STRIP = gl.constexpr(64)
+LOADED = gl.constexpr(66)  # a strip and its two neighbouring columns: the tensor maps' real box
+PITCH = gl.constexpr(72)  # the swizzle pattern repeats every 8 pixels
+
+
+@gluon.constexpr_function
+def _swizzled(channels: int, rank: int = 2) -> gl.NVMMASharedLayout:
+    return gl.NVMMASharedLayout(2 * channels, 16, rank)
+
+
+@gluon.constexpr_function
+def _accumulator(channels: int) -> gl.NVMMADistributedLayout:
+    return gl.NVMMADistributedLayout([3, 0], [4, 1], [16, channels, 16])
+
+
+@gluon.constexpr_function
+def _stored(channels: int) -> gl.DistributedLinearLayout:
+    """The accumulator's layout in channel order, with a thread's adjacent channels first."""
+    run = min(8, channels // 4)
+    adjacent = [[0, step] for step in (1, 2, 4) if step < run]
+    registers = adjacent + [[0, 32]] * (channels > 32) + [[8, 0]]
+    lanes = [[0, run], [0, 2 * run], [1, 0], [2, 0], [4, 0]]
+    return gl.DistributedLinearLayout(registers, lanes, [[16, 0], [32, 0]], [], [64, channels])
+
+
+@gluon.jit
+def _pixels_from(ring: gl.shared_memory_descriptor, first: gl.tensor) -> gl.tensor:
+    """A strip that starts at any pixel: the hardware swizzles by address, so a tap is an offset."""
+    CHUNK: gl.constexpr = ring.shape[1]
+    return ring.index(first)._reinterpret(gl.float16, [STRIP, CHUNK], _swizzled(CHUNK))
+
+
+@gluon.jit
+def _in_channel_order(total: gl.tensor) -> gl.tensor:
+    """Undoes the packed weights' order, which leaves each thread adjacent channels to store."""
+    OUT: gl.constexpr = total.shape[1]
+    PAIRS: gl.constexpr = min(4, OUT // 8)
+    total = total.reshape(STRIP, OUT // (8 * PAIRS), PAIRS, 4, 2)
+    total = total.permute(0, 1, 3, 2, 4).reshape(STRIP, OUT)
+    return gl.convert_layout(total, _stored(OUT), assert_trivial=True)
+
+
+@gluon.jit
+def _locate(position: gl.tensor, height: gl.tensor, width: gl.tensor) -> gl.tuple:
+    """The image, row and first column at a position on the line. Row -1 is the padding."""
+    strip, strips = position // (height + 1), gl.cdiv(width, STRIP)
+    return position, strip // strips, position % (height + 1) - 1, strip % strips * STRIP
+
+
+@gluon.jit
+def _advance(
+    place: gl.tuple, direction: gl.tensor, height: gl.tensor, width: gl.tensor
+) -> gl.tuple:
+    position, image, y, x = place
+    position, y = position + direction, y + direction
+    if (y < -1) | (y >= height):  # division is slow, so only a change of strip pays for it
+        position, image, y, x = _locate(position, height, width)
+    return position, image, y, x
+
+
+@gluon.jit
+def _fetch(
+    sources: gl.tuple,
+    ring: gl.shared_memory_descriptor,
+    arrived: gl.shared_memory_descriptor,
+    stage: gl.tensor,
+    place: gl.tuple,
+    wanted: gl.tensor,
+) -> None:
+    CHUNK: gl.constexpr = ring.shape[1]
+    _, image, y, x = place
+    mbarrier.expect(arrived.index(stage), len(sources) * LOADED * CHUNK * 2, wanted)
+    for i in gl.static_range(len(sources)):
+        row = ring.index((stage * len(sources) + i) * PITCH)
+        row = row._reinterpret(gl.float16, sources[i].block_shape, sources[i].layout)
+        at = [image, y, x - 1, 0]
+        tma.async_copy_global_to_shared(sources[i], at, arrived.index(stage), row, wanted)
+
+
+@gluon.jit
+def _work(
+    worker: gl.constexpr,
+    own: gl.tuple,
+    shared: gl.tuple,
+    arguments: gl.tuple,
+    FIRST_TAP: gl.constexpr,
+    STEP: gl.constexpr,
+    ACTIVATION_AT: gl.constexpr,
+) -> None:
+    weights, weights_arrived = shared
+    ring, arrived = own
+    sources, vectors, addends, gains, outputs, batch, height, width, direction = arguments
+    OUT: gl.constexpr = weights.shape[1]
+    CHUNK: gl.constexpr = weights.shape[2]
+    TAPS: gl.constexpr = weights.shape[0] // (3 * len(sources))
+    STAGES: gl.constexpr = arrived.shape[0]
+
+    line = batch * gl.cdiv(width, STRIP) * (height + 1)
+    share = gl.cdiv(line - 1, 2 * gl.num_programs(0))
+    begin = gl.minimum(1 + (2 * gl.program_id(0) + worker) * share, line)
+    end = gl.minimum(begin + share, line)
+    rows = gl.where(end > begin, end - begin + 2, 0)
+    ahead = _locate(gl.where(direction > 0, begin - 1, end), height, width)
+    behind = ahead
+    for i in range(STAGES):
+        _fetch(sources, ring, arrived, i, ahead, i < rows)
+        ahead = _advance(ahead, direction, height, width)
+
+    older = gl.zeros([STRIP, 2 * OUT], gl.float32, _accumulator(2 * OUT))
+    blank = gl.zeros([STRIP, OUT], gl.float32, _accumulator(OUT))
+    column = gl.arange(0, STRIP, gl.SliceLayout(1, _stored(OUT)))
+    channel = gl.arange(0, OUT, gl.SliceLayout(0, _stored(OUT)))
+    bias, slope = gl.load(vectors + channel), gl.load(vectors + OUT + channel)
+    mbarrier.wait(weights_arrived, 0)
+
+    for i in range(rows):
+        if i >= 2:
+            behind = _advance(behind, direction, height, width)
+        _, image, y, x = behind
+        pixel = epilogue.output_pixel(image * height + y, x + column, width, STEP)
+        valid = (x + column < width) & ((i >= 2) & (y >= 0))
+        loaded = epilogue.load_addends(addends, pixel, channel, valid)
+
+        stage = i % STAGES
+        mbarrier.wait(arrived.index(stage), i // STAGES % 2)
+        newest = blank
+        for j in gl.static_range(len(sources) * TAPS):
+            first = (stage * len(sources) + j // TAPS) * PITCH + FIRST_TAP + j % TAPS
+            strip = _pixels_from(ring, first)
+            # Two rows in one product read the strip once: shared memory is the bottleneck.
+            two = weights.index(3 * j)._reinterpret(gl.float16, [2 * OUT, CHUNK], weights.layout)
+            one = weights.index(3 * j + 2)
+            older = hopper.warpgroup_mma(strip, two.permute((1, 0)), older, is_async=True)
+            newest = hopper.warpgroup_mma(
+                strip, one.permute((1, 0)), newest, use_acc=j > 0, is_async=True
+            )
+        older, newest = hopper.warpgroup_mma_wait(0, deps=[older, newest])
+        gl.thread_barrier()
+        _fetch(sources, ring, arrived, stage, ahead, i + STAGES < rows)
+        ahead = _advance(ahead, direction, height, width)
+
+        done, middle = older.reshape(STRIP, 2, OUT).permute(0, 2, 1).split()
+        middle = gl.convert_layout(middle, _accumulator(OUT), assert_trivial=True)
+        rolled = gl.join(middle, newest).permute(0, 2, 1).reshape(STRIP, 2 * OUT)
+        older = gl.convert_layout(rolled, _accumulator(2 * OUT), assert_trivial=True)
+        total = _in_channel_order(done) + bias[None, :]
+        values = epilogue.finish(total, slope, loaded, gains, ACTIVATION_AT)
+        epilogue.store(outputs, values, pixel, channel, valid)
+
+
+@gluon.jit
+def _worker_memory(ROWS: gl.constexpr, CHUNK: gl.constexpr, STAGES: gl.constexpr) -> gl.tuple:
+    # Allocated swizzled for its alignment, then seen as a plain list of pixels.
+    ring = gl.allocate_shared_memory(gl.float16, [ROWS * PITCH // 8, 8, CHUNK], _swizzled(CHUNK))
+    plain: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
+    arrived = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
+    for i in gl.static_range(STAGES):
+        mbarrier.init(arrived.index(i), count=1)
+    return ring._reinterpret(gl.float16, [ROWS * PITCH, CHUNK], plain), arrived
+
+
+@gluon.jit
+def conv(
+    sources: gl.tuple,
+    packed: tma.tensor_descriptor,
+    vectors: gl.tensor,
+    addends: gl.tuple,
+    gains: gl.tuple,
+    outputs: gl.tuple,
+    batch: gl.tensor,
+    height: gl.tensor,
+    width: gl.tensor,
+    direction: gl.tensor,
+    FIRST_TAP: gl.constexpr,
+    TAPS: gl.constexpr,
+    STEP: gl.constexpr,
+    ACTIVATION_AT: gl.constexpr,
+    STAGES: gl.constexpr,
+    REGISTERS: gl.constexpr,
+) -> None:
+    OUT: gl.constexpr = packed.block_shape[0]
+    CHUNK: gl.constexpr = packed.block_shape[1]
+    BLOCKS: gl.constexpr = len(sources) * TAPS * 3
+    weights = gl.allocate_shared_memory(gl.float16, [BLOCKS, OUT, CHUNK], packed.layout)
+    arrived = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
+    mbarrier.init(arrived, count=1)
+    first = _worker_memory(STAGES * len(sources), CHUNK, STAGES)
+    second = _worker_memory(STAGES * len(sources), CHUNK, STAGES)
+    hopper.fence_async_shared()
+
+    mbarrier.expect(arrived, BLOCKS * OUT * CHUNK * 2)
+    for i in range(BLOCKS):
+        # Kernel rows go in the order of the output rows that they feed, oldest first.
+        block = i // 3 * 3 + 1 + direction * (1 - i % 3)
+        tma.async_copy_global_to_shared(packed, [block * OUT, 0], arrived, weights.index(i))
+
+    arguments = (sources, vectors, addends, gains, outputs, batch, height, width, direction)
+    gl.warp_specialize(
+        [
+            (_work, (0, first, (weights, arrived), arguments, FIRST_TAP, STEP, ACTIVATION_AT)),
+            (_work, (1, second, (weights, arrived), arguments, FIRST_TAP, STEP, ACTIVATION_AT)),
+        ],
+        [4],
+        [REGISTERS],
+    )

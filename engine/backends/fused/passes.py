@@ -1,0 +1,61 @@
+"""Regroups convolutions into the sizes that run best."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from rs_engine.backends.fused.network import PLANE_WIDTHS, Addend, Conv, Network, Plane
+
+# The weights for this many input channels fill most of a multiprocessor's shared memory.
+MOST_INPUTS = 128
+
+
+def optimise(network: Network) -> Network:
+    convs = list(network.convs)
+    for i in range(len(convs) - 1):
+        if _can_pair(convs[i], convs[i + 1]):
+            convs[i : i + 2] = _pair(convs[i], convs[i + 1])
+    return replace(network, convs=tuple(part for conv in convs for part in _split(conv)))
+
+
+def _can_pair(first: Conv, second: Conv) -> bool:
+    """Two narrow layers of a dense block: the second reads the first's inputs and its output."""
+    return (
+        second.sources == first.sources + first.outputs
+        and len(first.bias) == len(second.bias) < PLANE_WIDTHS[-1]
+        and first.step == second.step == 1
+        and not first.addends
+    )
+
+
+def _pair(first: Conv, second: Conv) -> tuple[Conv, Conv]:
+    """One wide pass over the common inputs, which tensor cores prefer to two narrow ones."""
+    common = first.weight.shape[1]
+    partial = replace(second.outputs[0])
+    wide = Conv(
+        first.sources,
+        (*first.outputs, partial),
+        np.concatenate([first.weight, second.weight[:, :common]]),
+        np.concatenate([first.bias, np.zeros_like(second.bias)]),
+        None if first.slope is None else np.concatenate([first.slope, np.ones_like(first.slope)]),
+    )
+    before = (*second.before, Addend(partial, 1.0))
+    return wide, replace(
+        second, sources=first.outputs, weight=second.weight[:, common:], before=before
+    )
+
+
+def _split(conv: Conv) -> Iterator[Conv]:
+    """Sums too many inputs in parts. The first inputs go last: one is often the residual too."""
+    ends = np.cumsum([plane.width for plane in conv.sources])
+    kept = int(np.searchsorted(ends, MOST_INPUTS, side="right"))
+    if kept == len(conv.sources):
+        yield conv
+        return
+    head, tail = np.split(conv.weight, [ends[kept - 1]], axis=1)
+    partial = Plane(len(conv.bias), conv.outputs[0].scale)
+    zeros = np.zeros_like(conv.bias)
+    yield from _split(Conv(conv.sources[kept:], (partial,), tail, zeros, phase=conv.phase))
+    before = (*conv.before, Addend(partial, 1.0))
+    yield replace(conv, sources=conv.sources[:kept], weight=head, before=before)

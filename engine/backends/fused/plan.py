@@ -1,0 +1,96 @@
+"""The fused backend: a model's kernels and weights on one device, for any shape."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
+
+from rs_engine.backends.contract import EDGE_DTYPES, Buffers
+from rs_engine.backends.fused import compiler, passes
+from rs_engine.backends.fused.conv_launch import ConvLaunch, launches_for
+from rs_engine.backends.fused.edge_launch import ReadLaunch, WriteLaunch
+from rs_engine.backends.fused.lowering import lower
+from rs_engine.backends.fused.scratch import ScratchLayout
+from rs_engine.cuda.context import Device
+from rs_engine.cuda.kernel import Argument, Kernel
+from rs_engine.cuda.memory import DeviceMemory
+from rs_engine.cuda.stream import Stream
+from rs_engine.errors import BackendError
+from rs_engine.model import Model
+from rs_engine.options import Precision
+from rs_engine.pixels import DType, Shape
+
+_OLDEST_CAPABILITY = 80
+_UNUSED_SCRATCH_POINTERS = [ctypes.c_uint64(0)] * 2  # Triton appends these to every kernel
+
+
+class FusedPlan:
+    capturable = True
+    precision: Precision = "fp16"
+
+    def __init__(self, model: Model, precision: Precision, device: Device) -> None:
+        if precision not in ("auto", "fp16"):
+            raise BackendError(f"it runs in fp16, not {precision}")
+        if device.capability < _OLDEST_CAPABILITY:
+            raise BackendError(
+                f"it needs sm_{_OLDEST_CAPABILITY}, and this is sm_{device.capability}"
+            )
+        self._network = network = passes.optimise(lower(model))
+        self._layout = ScratchLayout.of(network)
+        self.bytes_per_pixel = self._layout.size
+        self._convs = launches_for(network.convs, device)
+        self._reads = {dtype: ReadLaunch(network, dtype) for dtype in EDGE_DTYPES}
+        self._writes = {dtype: WriteLaunch(network, dtype) for dtype in EDGE_DTYPES}
+
+        launches: list[ConvLaunch | ReadLaunch | WriteLaunch] = [*self._convs]
+        launches += [*self._reads.values(), *self._writes.values()]
+        variants = {launch.variant.key: launch.variant for launch in launches}
+        with ThreadPoolExecutor() as pool:
+            jobs = {
+                key: pool.submit(compiler.compile_variant, variant, device.capability)
+                for key, variant in variants.items()
+            }
+        binaries = {key: job.result() for key, job in jobs.items()}
+        blobs = [launch.constants() for launch in self._convs]
+        self._constant_offsets = list(accumulate(map(len, blobs), initial=0))
+        self._constants = DeviceMemory()
+        self._kernels: dict[str, Kernel] = {}
+        try:
+            self._constants.fill(b"".join(blobs))
+            for key, binary in binaries.items():
+                self._kernels[key] = Kernel(binary)
+        except BaseException:
+            self.close()
+            raise
+
+    def scratch_bytes(self, shape: Shape) -> int:
+        return self._layout.size * _aligned_pixels(shape)
+
+    def enqueue(self, stream: Stream, shape: Shape, dtype: DType, buffers: Buffers) -> None:
+        network, pixels = self._network, _aligned_pixels(shape)
+        planes = {
+            plane: buffers.scratch + at * pixels for plane, at in self._layout.offsets.items()
+        }
+
+        def launch(key: str, programs: int, arguments: list[Argument]) -> None:
+            self._kernels[key].launch(stream, programs, [*arguments, *_UNUSED_SCRATCH_POINTERS])
+
+        read, write = self._reads[dtype], self._writes[dtype]
+        launch(read.variant.key, *read.bind(shape, buffers.image, planes[network.image]))
+        for conv, offset in zip(self._convs, self._constant_offsets, strict=False):
+            sources = shape.scaled(conv.conv.sources[0].scale)
+            launch(conv.variant.key, *conv.bind(sources, planes, self._constants.address + offset))
+        last = shape.scaled(network.result.scale)
+        launch(
+            write.variant.key,
+            *write.bind(last, planes[network.result], buffers.result, buffers.status),
+        )
+
+    def close(self) -> None:
+        for kernel in self._kernels.values():
+            kernel.close()
+        self._constants.close()
+
+
+def _aligned_pixels(shape: Shape) -> int:
+    """Rounded up so that every plane starts on a cache line."""
+    return -(-shape.pixels // 8) * 8

@@ -1,0 +1,27 @@
+"""Names one specialisation of a kernel, without importing Triton."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+
+class TensorMap(NamedTuple):
+    """The type of an argument that Hopper's copy engine reads in FP16 boxes of this shape."""
+
+    box: tuple[int, ...]
+
+
+# A scalar or pointer is spelled as Triton does: "i32", "*fp16".
+Parameter: TypeAlias = "str | TensorMap | list[Parameter]"
+
+
+@dataclass(frozen=True)
+class Variant:
+    module: str
+    function: str
+    parameters: dict[str, Parameter]
+    constants: dict[str, int | tuple[int, ...]]
+    options: dict[str, int]
+
+    @property
+    def key(self) -> str:
+        return repr(self)

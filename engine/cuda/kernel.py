@@ -1,0 +1,75 @@
+"""Compiled kernels and their arguments."""
+
+import ctypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from rs_engine.cuda import driver
+from rs_engine.cuda.stream import Stream
+
+Argument: TypeAlias = "ctypes._SimpleCData[int] | ctypes.c_float | ctypes.Array[ctypes.c_byte]"
+
+_TENSOR_MAP_BYTES = 128
+_WARP = 32
+
+
+@dataclass(frozen=True)
+class Binary:
+    name: str
+    cubin: bytes
+    warps: int
+    shared_bytes: int
+
+
+class Kernel:
+    def __init__(self, binary: Binary) -> None:
+        self._binary = binary
+        self._module = driver.call("cuModuleLoadData", binary.cubin)
+        self._function = driver.call("cuModuleGetFunction", self._module, binary.name.encode())
+        attributes = driver.bindings().CUfunction_attribute
+        limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.call("cuFuncSetAttribute", self._function, limit, binary.shared_bytes)
+
+    def launch(self, stream: Stream, programs: int, arguments: Sequence[Argument]) -> None:
+        addresses = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        driver.call(
+            "cuLaunchKernel",
+            self._function,
+            *(programs, 1, 1),
+            *(_WARP * self._binary.warps, 1, 1),
+            self._binary.shared_bytes,
+            stream.handle,
+            ctypes.addressof(addresses),
+            0,
+        )
+
+    def close(self) -> None:
+        driver.call("cuModuleUnload", self._module)
+
+
+def half_tensor_map(
+    address: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
+) -> Argument:
+    """Describes an FP16 tensor to Hopper's copy engine, which reads zeros outside it.
+
+    Axes run from the outermost in, strides count elements, and a box's rows land in shared
+    memory swizzled across their whole width.
+    """
+    cu = driver.bindings()
+    tensor_map = driver.call(
+        "cuTensorMapEncodeTiled",
+        cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+        len(shape),
+        address,
+        [cu.cuuint64_t(size) for size in shape[::-1]],
+        [cu.cuuint64_t(2 * stride) for stride in strides[-2::-1]],
+        [cu.cuuint32_t(size) for size in box[::-1]],
+        [cu.cuuint32_t(1)] * len(shape),
+        cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{2 * box[-1]}B"),
+        cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    encoded = ctypes.string_at(tensor_map.getPtr(), _TENSOR_MAP_BYTES)
+    return (ctypes.c_byte * _TENSOR_MAP_BYTES).from_buffer_copy(encoded)

@@ -1,0 +1,34 @@
+"""Estimates the memory that a graph works in."""
+
+from math import prod
+
+import onnx
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from rs_engine.model import editable
+
+
+def peak_values(proto: onnx.ModelProto, input_shape: tuple[int, ...]) -> int:
+    """The most activations alive at once, when nodes run in order on an input of this shape."""
+    model = editable(proto)
+    for node in model.graph:
+        for value in node.outputs:
+            value.shape = None
+    model.graph.inputs[0].shape = ir.Shape(input_shape)
+    graph = common.ShapeInferencePass(check_type=False, strict_mode=False)(model).model.graph
+
+    last_reader = {value: node for node in graph for value in node.inputs}
+    alive: dict[ir.Value | None, int] = {graph.inputs[0]: prod(input_shape)}
+    peak = 0
+    for node in graph:
+        # A size that only running would reveal is guessed generously.
+        guess = max(64 * prod(input_shape), *(alive.get(value, 0) for value in node.inputs), 0)
+        for value in node.outputs:
+            known = value.shape is not None and value.shape.is_static()
+            alive[value] = prod(value.shape.numpy()) if value.shape is not None and known else guess
+        peak = max(peak, sum(alive.values()))
+        for read in node.inputs:
+            if last_reader[read] is node:
+                alive.pop(read, None)
+    return peak

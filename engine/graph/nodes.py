@@ -1,0 +1,52 @@
+"""Reading and writing single nodes."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import ArrayLike, DTypeLike
+
+from rs_engine.pixels import Pixels
+
+# The (coordinates, rounding) pairs under which a whole factor repeats each pixel evenly.
+_REPEATING = {("asymmetric", "floor")} | {
+    (coordinates, rounding)
+    for coordinates in ("half_pixel", "pytorch_half_pixel")
+    for rounding in ("round_prefer_floor", "round_prefer_ceil")
+}
+
+
+def options_of(node: ir.Node) -> dict[str, Any]:
+    return {name: attribute.value for name, attribute in node.attributes.items()}
+
+
+def constant_of(value: ir.Value | None) -> Pixels | None:
+    tensor = None if value is None else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+def add_constant(graph: ir.Graph, array: ArrayLike, dtype: DTypeLike = np.float32) -> ir.Value:
+    name = f"rs_constant_{len(graph.initializers)}"
+    value = ir.val(name, const_value=ir.tensor(np.asarray(array, dtype), name=name))
+    graph.register_initializer(value)
+    return value
+
+
+def repeat_factor(node: ir.Node) -> int:
+    """The whole factor by which a Resize repeats pixels, or 0 for any other node."""
+    if node.op_type != "Resize" or len(node.inputs) < 3 or any(node.inputs[3:]):
+        return 0
+    options, scales = options_of(node), constant_of(node.inputs[2])
+    coordinates = options.get("coordinate_transformation_mode", "half_pixel")
+    rounding = options.get("nearest_mode", "round_prefer_floor")
+    if scales is None or options.get("mode", "nearest") != "nearest" or "axes" in options:
+        return 0
+    factor = int(scales.max(initial=1))
+    repeats = (coordinates, rounding) in _REPEATING and scales.tolist() == [1, 1, factor, factor]
+    return factor if repeats else 0
+
+
+def block_order(channels: int, factor: int, mode: str) -> Pixels:
+    """Sorts a DepthToSpace's input channels by row, then column, then final channel."""
+    order = np.arange(channels)
+    return order.reshape(-1, factor**2).T.ravel() if mode == "CRD" else order

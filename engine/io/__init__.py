@@ -1,0 +1,1 @@
+"""Photos, rasters and folders of them."""

@@ -1,0 +1,43 @@
+"""Imports the inference libraries with their telemetry off: both report home by default."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import threading
+from typing import Any
+
+from rs_engine.errors import BackendError
+
+_importing = threading.Lock()
+
+
+def installed(name: str) -> bool:
+    return importlib.util.find_spec(name) is not None
+
+
+def onnxruntime() -> Any:
+    if not installed("onnxruntime"):
+        raise BackendError(
+            "ONNX Runtime is not installed: install the export, cuda12 or cuda13 extra"
+        )
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    library = importlib.import_module("onnxruntime")
+    library.disable_telemetry_events()  # in case the host imported it first
+    return library
+
+
+def openvino() -> Any:
+    with _importing:
+        if "openvino" in sys.modules:
+            return sys.modules["openvino"]
+        # When its telemetry package cannot be imported, OpenVINO uses a stub of its own.
+        modules: dict[str, Any] = sys.modules
+        hidden = modules.get("openvino_telemetry")
+        modules["openvino_telemetry"] = None
+        try:
+            return importlib.import_module("openvino")
+        finally:
+            del modules["openvino_telemetry"]
+            if hidden is not None:
+                modules["openvino_telemetry"] = hidden

@@ -1,0 +1,21 @@
+"""Generated pictures, for measuring a model where no imagery is at hand."""
+
+import numpy as np
+
+from rs_engine.pixels import Pixels
+
+
+def texture(height: int, width: int, bands: int = 3, seed: int = 0) -> Pixels:
+    """Float32 in [0, 1]: hard-edged blocks of many sizes, like fields and roofs."""
+    random = np.random.default_rng(seed)
+    picture = np.full((height, width, bands), 0.5)
+    for size in (1, 2, 3, 7, 13, 29, 61):
+        cells = (height // size + 1, width // size + 1)
+        blocks = random.normal(0, 0.07, (*cells, 1)) + random.normal(0, 0.025, (*cells, bands))
+        picture += blocks.repeat(size, 0).repeat(size, 1)[:height, :width]
+    return picture.clip(0, 1).astype(np.float32)
+
+
+def as_bytes(picture: Pixels) -> Pixels:
+    """[0, 1] to 8 bits."""
+    return np.asarray(np.rint(picture.clip(0, 1) * 255), np.uint8)

@@ -1,0 +1,122 @@
+"""From a caller's frames to batches of tiles, and back in order."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from rs_engine import tiling
+from rs_engine.errors import InputError
+from rs_engine.model_info import ModelInfo
+from rs_engine.pixels import Pixels
+from rs_engine.runners.contract import Piece, Runner
+from rs_engine.values import normalise
+
+Progress: TypeAlias = Callable[[float], None]
+"""Told the fraction of a job that is done."""
+
+MOST_BANDS = 64
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    runner: Runner
+    info: ModelInfo
+    tile: int
+
+    def start(self, frame: Pixels, progress: Progress | None = None) -> Callable[[], Pixels]:
+        """Hands all of a frame to the runner. The function returned waits for its result."""
+        _check(frame)
+        pixels, restore = normalise(np.atleast_3d(frame))
+        groups = _band_groups(pixels, self.info.bands)
+        scale = self.info.scale
+        size = (scale * frame.shape[0], scale * frame.shape[1])
+        results = [self.runner.empty((*size, self.info.output_bands), pixels.dtype) for _ in groups]
+        pieces = [p for pair in zip(groups, results, strict=True) for p in self._pieces(*pair)]
+        height, width, _ = pieces[0].source.shape
+        batch = max(1, self.runner.batch_pixels // (height * width))
+        waits: deque[Callable[[], None]] = deque()
+        for first in range(0, len(pieces), batch):
+            waits.append(self.runner.start(pieces[first : first + batch]))
+            if len(waits) > self.runner.depth:
+                waits.popleft()()  # already finished: this only raises its error early
+            if progress:
+                progress(min(1, (first + batch) / len(pieces)))
+        widths, other_axes = [group.shape[2] for group in groups], frame.shape[2:]
+
+        def finish() -> Pixels:
+            for wait in waits:
+                wait()
+            bands = [
+                _grey(result) if width < self.info.bands else result
+                for width, result in zip(widths, results, strict=True)
+            ]
+            merged = bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
+            return restore(merged).reshape(*size, *other_axes)
+
+        return finish
+
+    def map(self, frames: Iterable[Pixels]) -> Iterator[Pixels]:
+        waiting: deque[Callable[[], Pixels]] = deque()
+        started = (self.start(frame) for frame in frames)
+        while True:
+            try:
+                waiting.append(next(started))
+            except Exception as error:
+                # The frames before the end, or before a failure, are still owed.
+                while waiting:
+                    yield waiting.popleft()()
+                if isinstance(error, StopIteration):
+                    return
+                raise
+            if len(waiting) == self.runner.depth:
+                yield waiting.popleft()()
+
+    def _pieces(self, source: Pixels, result: Pixels) -> Iterator[Piece]:
+        height, width, _ = source.shape
+        tiles, scale = tiling.grid(height, width, self.tile, self.info), self.info.scale
+        below, right = tiles[-1][0].read.stop - height, tiles[-1][1].read.stop - width
+        if below or right:
+            source = np.pad(source, [(0, below), (0, right), (0, 0)], mode="edge")
+        source = np.broadcast_to(source, (*source.shape[:2], self.info.bands))
+        for rows, columns in tiles:
+            yield Piece(
+                source[rows.read, columns.read],
+                result[rows.target(scale), columns.target(scale)],
+                (rows.crop(scale), columns.crop(scale)),
+            )
+
+
+def _check(frame: Pixels) -> None:
+    if not isinstance(frame, np.ndarray):
+        raise InputError(f"a frame is a NumPy array, not {type(frame).__name__}")
+    if np.ma.is_masked(frame):
+        raise InputError("the array has masked pixels: fill them first")
+    if frame.dtype.kind not in "uif" or frame.dtype.itemsize > (
+        8 if frame.dtype.kind == "f" else 4
+    ):
+        raise InputError(f"pixels are floats or integers of up to 32 bits, not {frame.dtype}")
+    if frame.ndim not in (2, 3) or not frame.size or np.atleast_3d(frame).shape[2] > MOST_BANDS:
+        raise InputError(
+            f"a frame is (height, width) or (height, width, up to {MOST_BANDS} bands) "
+            f"and not empty, but this is {frame.shape}"
+        )
+
+
+def _band_groups(pixels: Pixels, bands: int) -> list[Pixels]:
+    """As many full sets of bands as there are. Each one left over goes alone, as grey."""
+    total = pixels.shape[2]
+    full = total - total % bands
+    groups = [pixels[..., first : first + bands] for first in range(0, full, bands)]
+    return groups + [pixels[..., band : band + 1] for band in range(full, total)]
+
+
+def _grey(result: Pixels) -> Pixels:
+    # Band by band: NumPy reduces a short last axis many times slower.
+    bands, whole = result.shape[2], result.dtype == np.uint8
+    total: Pixels = result[..., :1].astype(np.uint16 if whole else np.float32)
+    for band in range(1, bands):
+        total += result[..., band : band + 1]
+    return np.asarray((total + bands // 2) // bands if whole else total / bands, result.dtype)

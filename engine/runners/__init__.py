@@ -1,0 +1,1 @@
+"""Runners carry batches of tiles through a plan: on the host, or through a GPU's slots."""

@@ -1,0 +1,121 @@
+"""A slot: one stream, its buffers and its captured graphs."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from rs_engine.backends.contract import Buffers, DevicePlan
+from rs_engine.cuda.memory import DeviceMemory, PinnedMemory
+from rs_engine.cuda.stream import Event, Graph, Stream
+from rs_engine.model_info import ModelInfo
+from rs_engine.pixels import DType, Shape
+from rs_engine.runners.contract import Piece
+
+MOST_GRAPHS = 8
+_STATUS_BYTES = 4
+
+
+@dataclass
+class Job:
+    """A batch in flight. Holding the pieces keeps their targets alive until they are written."""
+
+    pieces: Sequence[Piece]
+    shape: Shape
+    dtype: DType
+    pinned: bool  # whether the targets are
+    status: float | None = None  # set when it has finished
+
+
+class Slot:
+    def __init__(self, plan: DevicePlan, info: ModelInfo, resources: ExitStack) -> None:
+        """Closing `resources` frees the slot."""
+        self._plan, self._info = plan, info
+        self._staged_image, self._staged_status = PinnedMemory(), PinnedMemory()
+        self._image, self._result, self._status = DeviceMemory(), DeviceMemory(), DeviceMemory()
+        for block in (
+            self._staged_image,
+            self._staged_status,
+            self._image,
+            self._result,
+            self._status,
+        ):
+            resources.callback(block.close)
+        self._graphs: dict[tuple[Shape, DType, Buffers], Graph] = {}
+        resources.callback(self._keep_graphs, 0)
+        self.computed = Event()
+        resources.callback(self.computed.close)
+        self.stream = Stream()
+        resources.callback(self.stream.close)
+        resources.callback(self.stream.synchronise)
+        self.job: Job | None = None
+
+    def start(self, job: Job, scratch: int, scratch_free: Event) -> None:
+        """Queues upload, compute and download. The slot must have been finished."""
+        shape, info = job.shape, self._info
+        size = shape.pixels * info.bands * job.dtype.itemsize
+        self._staged_image.reserve(size)
+        self._image.reserve(size)
+        self._result.reserve(size // info.bands * info.output_bands * info.scale**2)
+        self._staged_status.reserve(_STATUS_BYTES)
+        self._status.reserve(_STATUS_BYTES)
+
+        staged = self._staged_image.view(size).view(job.dtype).reshape(*shape, info.bands)
+        for tile, piece in zip(staged, job.pieces, strict=True):
+            tile[:] = piece.source
+        try:
+            self.stream.upload(self._image.address, staged)
+            self.stream.wait_for(scratch_free)
+            self.compute(shape, job.dtype, scratch)
+            self.stream.record(self.computed)
+            status = self._staged_status.view(_STATUS_BYTES).reshape(1, -1)
+            self.stream.download(status, self._status.address, _STATUS_BYTES)
+            if job.pinned:
+                self._download(job)
+        except BaseException:
+            self.stream.synchronise()  # whatever was queued must not outlive its buffers
+            raise
+        self.job = job
+
+    def compute(self, shape: Shape, dtype: DType, scratch: int) -> None:
+        """Queues the network alone, on the image that is already on the device."""
+        buffers = Buffers(self._image.address, self._result.address, self._status.address, scratch)
+
+        def enqueue() -> None:
+            self._plan.enqueue(self.stream, shape, dtype, buffers)
+
+        self.stream.zero(buffers.status, _STATUS_BYTES)
+        if not self._plan.capturable:
+            enqueue()
+            return
+        # A graph holds addresses, so they are part of its key.
+        key = (shape, dtype, buffers)
+        graph = self._graphs.pop(key, None) or self.stream.capture(enqueue)
+        self._graphs[key] = graph
+        self._keep_graphs(MOST_GRAPHS)
+        self.stream.launch(graph)
+
+    def finish(self) -> None:
+        """Waits for the job in flight, if there is one."""
+        job = self.job
+        if job is None:
+            return
+        if not job.pinned:
+            # A copy to ordinary memory blocks, so it waits until later work has been queued.
+            self._download(job)
+        self.stream.synchronise()
+        job.status = float(self._staged_status.view(_STATUS_BYTES).view(np.float32)[0])
+        job.pieces, self.job = (), None
+
+    def _download(self, job: Job) -> None:
+        """Crops the halos on the way, straight into the caller's array."""
+        _, height, width = job.shape.scaled(self._info.scale)
+        pixel = self._info.output_bands * job.dtype.itemsize
+        for i, (_, target, (rows, columns)) in enumerate(job.pieces):
+            first = (i * height + rows.start) * width + columns.start
+            self.stream.download(target, self._result.address + first * pixel, width * pixel)
+
+    def _keep_graphs(self, most: int) -> None:
+        while len(self._graphs) > most:
+            self._graphs.pop(next(iter(self._graphs))).close()

@@ -1,0 +1,88 @@
+"""Tile geometry. Halos are cropped, never blended, so a tile's pixels equal the whole frame's."""
+
+from itertools import product
+from typing import NamedTuple
+
+from rs_engine.errors import InputError
+from rs_engine.model_info import ModelInfo
+
+LADDER = (64, 128, 192, 256, 320, 384, 512, 640, 768, 1024, 1280, 1536, 2048)
+LARGEST_TILE = 4096
+
+
+class Span(NamedTuple):
+    """Along one axis: the pixels that a tile reads, and those whose result it supplies."""
+
+    read: slice
+    keep: slice
+
+    def target(self, scale: int) -> slice:
+        """Where the kept pixels go in the result."""
+        return slice(self.keep.start * scale, self.keep.stop * scale)
+
+    def crop(self, scale: int) -> slice:
+        """Where they lie in the tile's own output."""
+        origin = self.read.start
+        return slice((self.keep.start - origin) * scale, (self.keep.stop - origin) * scale)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+def choose_tile(info: ModelInfo, affordable_pixels: int, asked: int | None = None) -> int:
+    """The longest side of a tile: the one asked for, or the largest rung that can be afforded."""
+    if info.fixed_size:
+        if asked not in (None, max(info.fixed_size)):
+            raise InputError(f"this model only takes tiles of {info.fixed_size}: leave tile unset")
+        return max(info.fixed_size)
+    if asked is None:
+        # Below four halos, three quarters of the work would be thrown away.
+        smallest = next((side for side in LADDER if side >= 4 * info.halo), 4 * info.halo)
+        asked = max([smallest, *(side for side in LADDER if side**2 <= affordable_pixels)])
+    least = 2 * info.halo + info.size_multiple
+    if not least <= asked <= LARGEST_TILE:
+        raise InputError(
+            f"with this model's halo of {info.halo} px the tile must be from {least} to "
+            f"{LARGEST_TILE}, not {asked}"
+        )
+    return asked - asked % info.size_multiple
+
+
+def spans(
+    length: int, tile: int, halo: int, multiple: int = 1, *, fixed: bool = False
+) -> list[Span]:
+    """The fewest equal tiles that cover `length`, each as small as it can be unless `fixed`.
+
+    The last one shifts inward. Reads pass `length` only to reach `multiple`, or a fixed tile.
+    """
+    padded = round_up(length, multiple)
+    count = 1 if padded <= tile else -(-(padded - 2 * halo) // (tile - 2 * halo))
+    size = tile if fixed else round_up(-(-(padded + 2 * halo * (count - 1)) // count), multiple)
+    stride = size - 2 * halo
+    starts = [max(0, min(i * stride, padded - size)) for i in range(count)]
+    cuts = [0, *(i * stride + halo for i in range(1, count)), length]
+    return [
+        Span(slice(start, start + size), slice(cuts[i], cuts[i + 1]))
+        for i, start in enumerate(starts)
+    ]
+
+
+def grid(height: int, width: int, tile: int, info: ModelInfo) -> list[tuple[Span, Span]]:
+    """The rows and columns of each tile of a frame."""
+    rows, columns = (
+        spans(length, side, info.halo, info.size_multiple, fixed=bool(info.fixed_size))
+        for length, side in zip((height, width), info.fixed_size or (tile, tile), strict=True)
+    )
+    return list(product(rows, columns))
+
+
+def blocks(length: int, size: int, halo: int) -> list[Span]:
+    """Pieces that keep `size` pixels each, to match a file's own blocks, and read a halo round."""
+    return [
+        Span(
+            slice(max(0, start - halo), min(length, start + size + halo)),
+            slice(start, min(length, start + size)),
+        )
+        for start in range(0, length, size)
+    ]
