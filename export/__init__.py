@@ -1,0 +1,1 @@
+"""The PyTorch side: generators, their checkpoints, and export to ONNX."""

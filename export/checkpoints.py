@@ -1,0 +1,91 @@
+"""Reads a checkpoint into a generator, without running any code that it holds."""
+
+import logging
+import pickle
+from pathlib import Path
+
+import safetensors
+import torch
+
+from rs_engine.errors import ModelError, reported_as
+from rs_engine.metrics import faithfulness
+from rs_engine.patterns import texture
+from rs_export.generators.base import Generator, State
+from rs_export.generators.compact import Compact
+from rs_export.generators.rrdb import Rrdb
+from rs_export.published import with_our_names
+
+_log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_PUBLISHED_SCALE, _OUR_SCALE = 0.2, 0.1
+# How well the output, averaged back down, matches the input, in dB.
+_UNFAITHFUL, _FAITHFUL = 18.0, 30.0
+
+
+def load_generator(path: Path, residual_scale: float | None = None) -> Generator:
+    """The architecture is read from the tensors, and every one of them must find its place."""
+    state, metadata = _read(path)
+    with reported_as(ModelError, f"the metadata in {path} is damaged"):
+        if int(metadata.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
+            raise ModelError(f"{path} comes from a later release: upgrade rs-engine")
+        if residual_scale is None and "residual_scale" in metadata:
+            residual_scale = float(metadata["residual_scale"])
+    if not all(tensor.isfinite().all() for tensor in state.values()):
+        raise ModelError(f"{path} holds NaN or infinite weights: its training diverged")
+
+    generator = _build(path, state, _PUBLISHED_SCALE if residual_scale is None else residual_scale)
+    if _faithfulness(generator) >= _UNFAITHFUL:
+        return generator
+    if isinstance(generator, Rrdb) and residual_scale is None:
+        # The tensors of the two kinds look alike, but only the right scale draws the picture.
+        ours = _build(path, state, _OUR_SCALE)
+        if _faithfulness(ours) >= _FAITHFUL:
+            _log.warning("%s states no residual scale; using %s, which fits it", path, _OUR_SCALE)
+            return ours
+    _log.warning("the output of %s does not resemble its input: is it trained?", path)
+    return generator
+
+
+def _read(path: Path) -> tuple[State, dict[str, str]]:
+    if not path.is_file():
+        raise ModelError(f"there is no checkpoint {path}")
+    metadata: dict[str, str] = {}
+    with reported_as(ModelError, f"{path} is not a readable checkpoint"):
+        if path.suffix.lower() == ".safetensors":
+            with safetensors.safe_open(path, "pt") as file:
+                content, metadata = file.get_tensors(), file.metadata() or {}
+        else:
+            try:
+                content = torch.load(path, "cpu", weights_only=True)
+            except pickle.UnpicklingError as error:
+                raise ModelError(
+                    f"{path} is damaged or holds more than tensors, and its code is never run: "
+                    "save the state dict alone"
+                ) from error
+    for wrapper in ("params_ema", "params", "state_dict"):
+        if isinstance(content, dict) and wrapper in content:
+            content = content[wrapper]
+    if not isinstance(content, dict) or not all(
+        isinstance(key, str) and isinstance(value, torch.Tensor) for key, value in content.items()
+    ):
+        raise ModelError(f"{path} does not hold a state dict: save the generator's alone")
+    return with_our_names(content), metadata
+
+
+def _build(path: Path, state: State, residual_scale: float) -> Generator:
+    unknown = (
+        f"{path} is not a whole RRDB (ESRGAN x4, Real-ESRGAN) or compact (SRVGGNetCompact, PReLU)"
+    )
+    with reported_as(ModelError, unknown), torch.device("meta"):
+        is_rrdb = "conv_first.weight" in state
+        generator = (
+            Rrdb.shaped_like(state, residual_scale) if is_rrdb else Compact.shaped_like(state)
+        )
+        generator.load_state_dict(state, assign=True)
+    return generator.float().eval().requires_grad_(False)
+
+
+def _faithfulness(generator: Generator) -> float:
+    picture = texture(32, 32, generator.bands)
+    return faithfulness(picture, generator.upscale(picture).clip(0, 1))
