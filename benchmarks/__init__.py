@@ -1,0 +1,1 @@
+"""Benchmarks: our backends beside their rivals, in one run."""
