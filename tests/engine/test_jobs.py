@@ -1,0 +1,79 @@
+import pytest
+from PIL import Image
+
+from rs_engine import BackendError, Engine, InputError, OutputError
+from rs_engine.backends.openvino import OpenVinoPlan
+from support.graphs import picture
+
+NAMES = ["a.png", "flight 1/b.JPG", "flight 1/图.tiff"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for name in NAMES:
+        (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture(40, 40)).save(tmp_path / "in" / name)
+    for litter in ("Thumbs.db", "._a.png", "notes.txt"):
+        (tmp_path / "in" / litter).write_text("x")
+    return tmp_path / "in"
+
+
+def files_in(folder):
+    return sorted(
+        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()
+    )
+
+
+def test_a_folder_keeps_its_tree_and_reports_progress(engine, folder, tmp_path):
+    fractions = []
+    report = engine.process(folder, tmp_path / "out", progress=fractions.append)
+    assert files_in(tmp_path / "out") == NAMES
+    assert (len(report.written), report.pixels) == (3, 4800)
+    assert fractions == sorted(fractions)
+    assert 0 < fractions[0] < fractions[-1] == 1
+
+
+def test_an_output_inside_the_input_is_not_processed_again(engine, folder):
+    engine.process(folder, folder / "x4")
+    again = engine.process(folder, folder / "x4")
+    assert (again.written, len(again.skipped), files_in(folder / "x4")) == ([], 3, NAMES)
+    assert len(engine.process(folder, folder / "x4", overwrite=True).written) == 3
+
+
+def test_one_broken_file_is_named_and_the_rest_finish(engine, folder, tmp_path):
+    (folder / "broken.jpg").write_text("x")
+    with pytest.raises(InputError, match=r"1 of 4 files failed \(broken.jpg\)"):
+        engine.process(folder, tmp_path / "out")
+    assert files_in(tmp_path / "out") == NAMES
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "overwrite", "cause"),
+    [
+        ("a.png", "flight 1/b.JPG", False, "exists"),
+        ("a.png", "flight 1/../a.png", True, "is the input"),
+        ("a.png", "flight 1", True, "both files or both folders"),
+        ("flight 1", ".", True, "holds the input"),
+        ("a.png", "notes.txt/a.png", True, "cannot write"),
+    ],
+)
+def test_nothing_is_overwritten_unasked(engine, folder, source, target, overwrite, cause):
+    before = {name: (folder / name).read_bytes() for name in files_in(folder)}
+    with pytest.raises(OutputError, match=cause):
+        engine.process(folder / source, folder / target, overwrite=overwrite)
+    assert {name: (folder / name).read_bytes() for name in files_in(folder)} == before
+
+
+def test_a_failing_tile_fails_the_run_and_leaves_nothing(folder, tmp_path, monkeypatch):
+    genuine, calls = OpenVinoPlan.run, []
+
+    def run(plan, batch):
+        calls.append(batch)
+        if len(calls) == 3:
+            raise BackendError("the third tile")
+        return genuine(plan, batch)
+
+    monkeypatch.setattr(OpenVinoPlan, "run", run)
+    with pytest.raises(BackendError, match="the third tile"):
+        Engine("tiny", backend="cpu", tile=32).process(folder, tmp_path / "out")
+    assert files_in(tmp_path / "out") == []

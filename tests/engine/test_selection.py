@@ -1,0 +1,38 @@
+import pytest
+
+from rs_engine import BackendError, Engine, InputError
+from rs_engine.runners import selection
+
+
+@pytest.mark.parametrize("backend", ["fused", "cuda", "tensorrt"])
+def test_a_gpu_backend_with_no_gpu_is_an_error(no_gpu, backend):
+    with pytest.raises(BackendError, match=backend):
+        Engine("tiny", backend=backend)
+
+
+@pytest.mark.parametrize("options", [{"device": 0}, {"precision": "fp16"}, {"precision": "int8"}])
+def test_what_was_named_is_never_replaced(no_gpu, options):
+    with pytest.raises(BackendError, match="no backend"):
+        Engine("tiny", **options)
+
+
+@pytest.mark.parametrize("present", [True, False])
+def test_auto_warns_only_of_a_gpu_that_it_cannot_use(no_gpu, monkeypatch, caplog, present):
+    monkeypatch.setattr(selection, "_has_nvidia_gpu", lambda: present)
+    assert Engine("tiny").backend == "cpu"
+    assert ("no NVIDIA driver" in caplog.text) == present
+
+
+def test_auto_prefers_fused(fake_gpu):
+    with Engine("tiny") as engine:
+        assert "Fake GPU: backend fused, fp16" in str(engine)
+
+
+def test_a_missing_device_is_named(fake_gpu):
+    with pytest.raises(BackendError, match="no GPU 3"):
+        Engine("tiny", device=3)
+
+
+def test_an_unknown_name_lists_the_choices():
+    with pytest.raises(InputError, match="auto, cpu"):
+        Engine("tiny", backend="gpu")

@@ -1,0 +1,204 @@
+"""The GPU runner against the strict fake driver, with a plan that repeats each pixel."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from rs_engine import BackendError, InputError, NumericError
+from rs_engine.cuda.context import Device
+from rs_engine.cuda.stream import Stream
+from rs_engine.model_info import ModelInfo
+from rs_engine.pipeline import Pipeline
+from rs_engine.runners import slot
+from rs_engine.runners.device import SLOTS, DeviceRunner
+from support.fake_driver import Violation, memory
+from support.graphs import picture
+
+INFO = ModelInfo(scale=2, bands=3, output_bands=3, halo=2, halo_error=0, peak_values=1)
+POISON = 7  # a frame filled with this overflows
+
+
+def doubled(frame):
+    return frame.repeat(2, -3).repeat(2, -2)
+
+
+class DoublingPlan:
+    precision, capturable, bytes_per_pixel = "fp16", True, 12
+
+    def __init__(self, driver):
+        self._driver = driver
+
+    def scratch_bytes(self, shape):
+        return self.bytes_per_pixel * shape.pixels
+
+    def enqueue(self, stream, shape, dtype, buffers):
+        size = 3 * shape.pixels * dtype.itemsize
+        image, scratch = (buffers.image, size), (buffers.scratch, size)
+        result, status = (buffers.result, 4 * size), (buffers.status, 4)
+
+        def run():
+            memory(*scratch)[:] = memory(*image)
+            tiles = memory(*scratch).view(dtype).reshape(*shape, 3)
+            memory(*result).view(dtype)[:] = doubled(tiles).ravel()
+            if (tiles == POISON).all():
+                memory(*status).view(np.float32)[:] = np.inf
+
+        self._driver.enqueue(stream.handle, run, [image], [scratch, result, status])
+
+    def close(self):
+        pass
+
+
+def open_runner(driver):
+    return DeviceRunner(Device.find(0), lambda: DoublingPlan(driver), INFO)
+
+
+@pytest.fixture
+def pipeline(fake_gpu):
+    with closing(open_runner(fake_gpu)) as runner:
+        yield Pipeline(runner, INFO, tile=32)
+
+
+def frames(count, seed=0):
+    random = np.random.default_rng(seed)
+    return [picture(*random.integers(1, 90, 2), seed=i) for i in range(count)]
+
+
+def assert_doubled(results, sources):
+    for result, source in zip(results, sources, strict=True):
+        assert np.array_equal(result, doubled(source))
+
+
+@pytest.mark.parametrize("batch_pixels", [0, 3000])
+@pytest.mark.parametrize("device_memory", [8 << 30, 1 << 20], ids=["pinned", "pool runs out"])
+def test_mixed_frames_come_out_right_and_in_order(fake_gpu, batch_pixels, device_memory):
+    fake_gpu.memory, sources = device_memory, frames(40)
+    sources[5] = sources[5] / np.float32(255)
+    with closing(open_runner(fake_gpu)) as runner:
+        runner.batch_pixels = batch_pixels
+        results = list(Pipeline(runner, INFO, tile=32).map(sources))
+        pinned = sum(
+            len(block.data) for block in fake_gpu.blocks.values() if block.kind == "pinned"
+        )
+    assert_doubled(results, sources)
+    assert device_memory > 1 << 20 or pinned < sum(result.nbytes for result in results) / 2
+
+
+def test_steady_state_overlaps_and_allocates_nothing(fake_gpu, pipeline):
+    frame = picture(20, 30)
+    assert sum(1 for _ in pipeline.map([frame] * 10)) == 10
+    fake_gpu.calls.clear()
+    assert sum(1 for _ in pipeline.map([frame] * 20)) == 20
+    assert fake_gpu.most_streams_busy == SLOTS
+    assert not {"cuMemAlloc", "cuMemHostAlloc", "cuStreamBeginCapture"} & fake_gpu.calls.keys()
+    assert set(fake_gpu.copies) == {("up", frame.size), ("down", 4 * frame.size), ("down", 4)}
+
+
+def test_a_result_is_the_pinned_download_itself(fake_gpu, pipeline):
+    result = pipeline.start(picture(50, 60))()
+    assert fake_gpu.block_at(result.ctypes.data, result.nbytes).kind == "pinned"
+
+
+def test_a_view_keeps_its_result_from_reuse_and_from_close(fake_gpu, pipeline):
+    first = picture(20, 20)
+    view = pipeline.start(first)()[5:9]
+    for seed in range(2, 9):
+        pipeline.start(picture(20, 20, seed=seed))()
+    pipeline.runner.close()
+    assert np.array_equal(view, doubled(first)[5:9])
+    assert len(fake_gpu.blocks) == 1
+
+
+def test_the_caller_may_reuse_its_frame_buffer(pipeline):
+    sources, buffer = [picture(40, 40, seed=i) for i in range(8)], np.empty((40, 40, 3), np.uint8)
+    assert_doubled(pipeline.map(np.copyto(buffer, frame) or buffer for frame in sources), sources)
+
+
+def test_an_abandoned_map_harms_nothing(pipeline):
+    sources = [picture(20, 20, seed=i) for i in range(8)]
+    next(pipeline.map(sources))
+    gc.collect()
+    assert_doubled(pipeline.map(sources[::-1]), sources[::-1])
+
+
+def test_frames_before_a_bad_one_are_delivered(pipeline):
+    sources, results = frames(4), []
+    with pytest.raises(InputError):
+        results.extend(pipeline.map([*sources, None]))
+    assert_doubled(results, sources)
+
+
+def test_an_overflow_fails_its_own_frame_alone(pipeline):
+    bad, sources = pipeline.start(np.full((9, 9, 3), POISON, np.uint8)), frames(6)
+    assert_doubled(pipeline.map(sources), sources)
+    with pytest.raises(NumericError):
+        bad()
+
+
+def test_threads_share_the_slots(pipeline):
+    sources = frames(32)
+    with ThreadPoolExecutor(8) as pool:
+        assert_doubled(pool.map(lambda frame: pipeline.start(frame)(), sources), sources)
+
+
+def test_the_hosts_own_context_is_restored(fake_gpu):
+    fake_gpu.contexts.append("the host's")
+    with closing(open_runner(fake_gpu)) as runner:
+        Pipeline(runner, INFO, tile=32).start(picture(9, 9))()
+        assert fake_gpu.contexts == ["the host's"]
+
+
+def test_graphs_are_bounded(fake_gpu, pipeline):
+    for width in range(32, 0, -1):
+        list(pipeline.map([picture(4, width)] * SLOTS))
+    live = fake_gpu.calls["cuGraphInstantiate"] - fake_gpu.calls["cuGraphExecDestroy"]
+    assert live == SLOTS * slot.MOST_GRAPHS
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cuMemAlloc",
+        "cuMemHostAlloc",
+        "cuStreamCreate",
+        "cuGraphInstantiate",
+        "cuGraphLaunch",
+        "cuMemcpy2DAsync",
+    ],
+)
+def test_a_failing_driver_call_is_reported_and_leaks_nothing(fake_gpu, call):
+    sources, errors = frames(5), []
+    for nth in (1, 2, 3):
+        fake_gpu.calls.clear()
+        fake_gpu.fail = {call: nth}
+        try:
+            with closing(open_runner(fake_gpu)) as runner:
+                assert_doubled(Pipeline(runner, INFO, tile=32).map(sources), sources)
+        except BackendError as error:
+            errors.append(str(error))
+    assert errors
+    assert set(errors) == {f"{call} failed with CUDA_ERROR_OUT_OF_MEMORY"}
+
+
+def test_the_fake_catches_a_missing_wait(pipeline, monkeypatch):
+    monkeypatch.setattr(Stream, "wait_for", lambda *_: None)
+    with pytest.raises(Violation, match="race"):
+        list(pipeline.map([picture(9, 9)] * 3))
+
+
+def test_the_fake_catches_a_buffer_reused_too_early(pipeline, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(slot.Slot, "finish", lambda _: None)
+        waits = [pipeline.start(picture(9, 9, seed=i)) for i in range(SLOTS + 1)]
+    with pytest.raises(Violation, match="too early"):
+        waits[-1]()
+
+
+def test_the_fake_catches_a_leak_and_a_wrong_context(fake_gpu, pipeline):
+    with pytest.raises(Violation, match="leaked"):
+        fake_gpu.assert_clean()
+    with pytest.raises(Violation, match="wrong context"):
+        Stream()

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+from rs_engine import InputError, tiling
+from rs_engine.model_info import ModelInfo
+
+
+def info(halo, **others):
+    return ModelInfo(4, 3, 3, halo, 0.0, 100, **others)
+
+
+def test_spans_cover_once_and_keep_their_halo():
+    random = np.random.default_rng(0)
+    for _ in range(3000):
+        multiple, fixed = int(random.choice([1, 2, 8])), bool(random.integers(2))
+        halo, length = multiple * int(random.integers(6)), int(random.integers(1, 400))
+        tile = 2 * halo + multiple * int(random.integers(1, 30))
+        spans = tiling.spans(length, tile, halo, multiple, fixed=fixed)
+        padded = max(tiling.round_up(length, multiple), tile * fixed)
+
+        assert [i for span in spans for i in range(span.keep.start, span.keep.stop)] == [
+            *range(length)
+        ]
+        assert len({span.read.stop - span.read.start for span in spans}) == 1
+        assert len(spans) == 1 or (len(spans) - 1) * (tile - 2 * halo) + 2 * halo < padded
+        for read, keep in spans:
+            assert 0 <= read.start <= keep.start < keep.stop <= read.stop <= padded
+            assert read.start % multiple == read.stop % multiple == 0
+            assert read.stop - read.start <= tile
+            assert read.start == 0 or keep.start - read.start >= halo
+            assert read.stop == padded or read.stop - keep.stop >= halo
+
+
+def test_a_frame_just_over_a_tile_is_not_computed_twice():
+    spans = tiling.spans(1030, 1024, 14)
+    assert sum(span.read.stop - span.read.start for span in spans) == 1030 + 28
+
+
+def test_the_tile_is_the_largest_rung_within_budget():
+    assert tiling.choose_tile(info(14), 700**2) == 640
+    assert tiling.choose_tile(info(14), 10**9) == tiling.LADDER[-1]
+
+
+def test_a_large_halo_outweighs_the_budget():
+    assert tiling.choose_tile(info(128), 200**2) == 512
+
+
+@pytest.mark.parametrize("tile", [-1, 0, 28, 5000])
+def test_an_impossible_tile_is_refused(tile):
+    with pytest.raises(InputError, match="from 29 to 4096"):
+        tiling.choose_tile(info(14), 10**6, tile)

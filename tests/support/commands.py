@@ -1,0 +1,24 @@
+"""Runs the project's commands as a user's shell would."""
+
+import subprocess
+import sys
+
+_PACKAGES = {"rs-infer": "rs_engine", "rs-export": "rs_export", "rs-bench": "rs_bench"}
+
+
+def run(command, *arguments, cwd=None, before=""):
+    """`before` is Python to run first, in the same process."""
+    script = f"{before}\nfrom {_PACKAGES[command]}.cli import main; main()"
+    call = [sys.executable, "-c", script, *map(str, arguments)]
+    return subprocess.run(call, cwd=cwd, capture_output=True, text=True, check=False)
+
+
+def without(*packages):
+    return f"import sys; sys.modules.update(dict.fromkeys({packages!r}))"
+
+
+def assert_fails(result, cause):
+    assert result.returncode != 0
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("error: ")
+    assert cause in line
