@@ -1,20 +1,37 @@
 """rs-bench"""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Option
 
-from rs_bench.contenders import ON_A_CPU, ON_A_GPU, Name
+from rs_bench.contenders import PRECISIONS, RIVALS, default_names
 from rs_engine import console
 from rs_engine.errors import BackendError, InputError
 from rs_engine.io.atomic import atomic_path
 from rs_engine.options import DEFAULT_MODEL
 
+if TYPE_CHECKING:
+    from rs_bench.drift import DriftTable
+    from rs_bench.speed import Comparison
+    from rs_bench.subject import Subject
+    from rs_engine.pipeline import Progress
+
 app = console.new_app()
 _LONGEST_SIDE = 8192
+_NAMES = [*PRECISIONS, *RIVALS]
+
+Result = TypeVar("Result", "Comparison", "DriftTable")
+Models = Annotated[
+    list[str] | None, Option(help="A name from rs-export --list, or an ONNX file. Repeatable.")
+]
+Only = Annotated[str | None, Option(help=f"Some of: {','.join(_NAMES)}.")]
+Tiles = Annotated[Path | None, Option(help="Imagery to calibrate the INT8 rows on.")]
+Int8 = Annotated[Path | None, Option("--int8", help="The model's INT8 form, from rs-build.")]
+Json = Annotated[Path | None, Option(help="Also save the figures here.")]
 
 
 @app.callback()
@@ -24,43 +41,88 @@ def benchmarks() -> None:
 
 @app.command()
 def speed(
-    model: Annotated[
-        list[str] | None, Option(help="A name from rs-export --list, or an ONNX file. Repeatable.")
-    ] = None,
+    model: Models = None,
     size: Annotated[
         str | None, Option(help="WIDTHxHEIGHT. By default 1024x1024 on a GPU, 256x256 on a CPU.")
     ] = None,
-    only: Annotated[str | None, Option(help=f"Some of: {','.join(get_args(Name))}.")] = None,
+    only: Only = None,
     cpu: Annotated[bool, Option("--cpu", help="Use the CPU even if there is a GPU.")] = False,
     seconds: Annotated[float, Option(min=0, max=3600, help="Steady state for each row.")] = 3.0,
-    json: Annotated[Path | None, Option(help="Also save the figures here.")] = None,
+    tiles: Tiles = None,
+    int8: Int8 = None,
+    json: Json = None,
 ) -> None:
     """Time our backends beside PyTorch eager, torch.compile and plain ONNX Runtime."""
-    from rs_bench import report
+    from rs_bench.report import show_speed
     from rs_bench.speed import compare, find_gpu
 
     gpu = None if cpu else find_gpu()
-    names = _contenders(only) if only else ON_A_GPU if gpu else ON_A_CPU
-    frame_size = _size(size) if size else (1024, 1024) if gpu else (256, 256)
+    names = _names(only) if only else default_names(gpu is not None)
+    frame = _size(size) if size else (1024, 1024) if gpu else (256, 256)
+
+    def measure(subject: "Subject", progress: "Progress") -> "Comparison":
+        return compare(subject, frame, gpu, names, seconds, progress)
+
+    _run(measure, show_speed, model, tiles, int8, json)
+
+
+@app.command()
+def drift(
+    model: Models = None,
+    data: Annotated[
+        Path | None, Option(help="A folder of sharp 8-bit pictures: the truth.")
+    ] = None,
+    only: Only = None,
+    tiles: Tiles = None,
+    int8: Int8 = None,
+    json: Json = None,
+) -> None:
+    """Compare each backend and precision with FP32, and with the truth."""
+    from rs_bench.drift import measure
+    from rs_bench.report import show_drift
+    from rs_bench.speed import find_gpu
+
+    names = _names(only) if only else ["cpu", *default_names(find_gpu() is not None)]
+    _run(
+        lambda subject, told: measure(subject, data, names, told),
+        show_drift,
+        model,
+        tiles,
+        int8,
+        json,
+    )
+
+
+def _run(
+    measure: Callable[["Subject", "Progress"], Result],
+    show: Callable[[Result], None],
+    models: list[str] | None,
+    tiles: Path | None,
+    int8: Path | None,
+    json: Path | None,
+) -> None:
+    from rs_bench.report import save
+    from rs_bench.subject import prepared
+
+    if int8 and len(models or []) > 1:
+        raise InputError("--int8 goes with one --model")
     with ExitStack() as stack:
-        draft = json and stack.enter_context(atomic_path(json))
-        comparisons = []
-        for name in model or [DEFAULT_MODEL]:
-            with console.progress_bar(f"Timing {name}") as progress:
-                comparisons.append(compare(name, frame_size, gpu, names, seconds, progress))
-            report.show(comparisons[-1])
-        if not any(comparison.rows for comparison in comparisons):
-            raise BackendError("nothing could be timed, for the reasons above")
+        draft, results = json and stack.enter_context(atomic_path(json)), []
+        for name in models or [DEFAULT_MODEL]:
+            with console.progress_bar(name) as progress, prepared(name, tiles, int8) as subject:
+                results.append(measure(subject, progress))
+            show(results[-1])
+        if not any(result.rows for result in results):
+            raise BackendError("nothing could be measured, for the reasons above")
         if draft:
-            report.save(comparisons, draft)
+            save(results, draft)
 
 
-def _contenders(text: str) -> tuple[Name, ...]:
-    known: dict[str, Name] = {name: name for name in get_args(Name)}
-    try:
-        return tuple(known[name.strip()] for name in text.split(","))
-    except KeyError as error:
-        raise InputError(f"{error} is not one of {', '.join(known)}") from None
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not set(names) <= set(_NAMES):
+        raise InputError(f"--only takes some of {', '.join(_NAMES)}, not {text!r}")
+    return names
 
 
 def _size(text: str) -> tuple[int, int]:

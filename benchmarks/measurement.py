@@ -35,7 +35,7 @@ class Row:
     runs: int
     milliseconds: float  # the median
     megapixels_per_second: float  # of input
-    psnr_from_fp32: float | None  # None where the two are identical
+    psnr_from_fp32: float
 
 
 def steady_state(timer: Timer, seconds: float) -> list[float]:

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import repeat
-from pathlib import Path
 
 from rs_bench.measurement import Contender, Scope, Timer, intervals
-from rs_engine import Engine
-from rs_engine.options import Backend
+from rs_bench.subject import Subject
+from rs_engine.options import Backend, Precision
 from rs_engine.pixels import Pixels
 from rs_engine.runners.contract import Piece
 from rs_engine.runners.device import DeviceRunner
 
 
 @contextmanager
-def engine(model: Path, frame: Pixels, backend: Backend) -> Iterator[Contender]:
-    with Engine(model, backend=backend) as opened:
+def engine(
+    subject: Subject, frame: Pixels, backend: Backend, precision: Precision
+) -> Iterator[Contender]:
+    with subject.engine(backend, precision) as opened:
         runner, result = opened.runner, opened(frame).copy()
 
         def through_map(repeats: int) -> list[float]:

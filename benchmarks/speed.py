@@ -1,28 +1,28 @@
 """Times every contender on one frame, one after another in one process."""
 
-import math
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Collection
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from typing import TypeAlias
 
 from rs_bench import ours
-from rs_bench.contenders import Name
+from rs_bench.contenders import our_forms
 from rs_bench.measurement import Contender, Row, steady_state
 from rs_bench.plain_onnxruntime import plain_onnxruntime
-from rs_engine import Engine
+from rs_bench.subject import Subject
 from rs_engine.cuda.context import Device
-from rs_engine.errors import BackendError, InputError
+from rs_engine.drift import Drift
+from rs_engine.errors import BackendError, InputError, NumericError
 from rs_engine.libraries import installed
-from rs_engine.loading import READY_MODELS, load_model
-from rs_engine.metrics import psnr
-from rs_engine.patterns import as_bytes, texture
+from rs_engine.loading import load_model
+from rs_engine.patterns import generated_tiles
+from rs_engine.pipeline import Progress
 from rs_engine.pixels import Pixels
-from rs_export.catalogue import CATALOGUE
+
+Opening: TypeAlias = Callable[[], AbstractContextManager[Contender]]
 
 
 @dataclass
@@ -43,85 +43,67 @@ def find_gpu() -> Device | None:
 
 
 def compare(
-    model: str,
+    subject: Subject,
     size: tuple[int, int],
     gpu: Device | None,
-    names: Collection[Name],
+    names: Collection[str],
     seconds: float,
-    progress: Callable[[float], None],
+    progress: Progress,
 ) -> Comparison:
-    """`size` is width and height. With no `gpu`, everything runs on the CPU."""
-    comparison = Comparison(Path(model).name, *size, gpu.name if gpu else "the CPU")
-    checkpoint = CATALOGUE[model].weights if model in CATALOGUE else None
-    with tempfile.TemporaryDirectory() as folder:
-        path = _onnx_file(model, checkpoint, Path(folder))
-        info = load_model(path).info
-        if any(side % info.size_multiple for side in size):
-            raise InputError(f"this model needs a size that is a multiple of {info.size_multiple}")
-        frame = as_bytes(texture(size[1], size[0], info.bands))
-        reference = _fp32_result(path, checkpoint, frame, gpu is not None)
-        for done, name in enumerate(names):
-            try:
-                opening = partial(_open, name, path, checkpoint, frame, gpu is not None)
-                comparison.rows += _measure(opening, size[0] * size[1], reference, seconds)
-            except BackendError as error:
-                comparison.skipped[name] = str(error)
-            progress((done + 1) / len(names))
+    """`size` is width and height. With no `gpu`, the rivals run on the CPU."""
+    comparison = Comparison(subject.name, *size, gpu.name if gpu else "the CPU")
+    info, on_gpu = load_model(subject.onnx).info, gpu is not None
+    if any(side % info.size_multiple for side in size):
+        raise InputError(f"this model needs a size that is a multiple of {info.size_multiple}")
+    (frame,) = generated_tiles(1, size[1], size[0], info.bands)
+    reference = _fp32_result(subject, frame, on_gpu)
+    rivals: dict[str, Opening] = {
+        "eager": partial(_pytorch, subject, frame, on_gpu, compiled=False),
+        "compile": partial(_pytorch, subject, frame, on_gpu, compiled=True),
+        "onnxruntime": partial(plain_onnxruntime, subject.onnx, frame, on_gpu),
+    }
+    openings: dict[str, Opening] = {
+        " ".join(form): partial(ours.engine, subject, frame, *form) for form in our_forms(names)
+    }
+    openings |= {name: opening for name, opening in rivals.items() if name in names}
+    for done, (name, opening) in enumerate(openings.items()):
+        try:
+            comparison.rows += _measure(opening, size[0] * size[1], reference, seconds)
+        except (BackendError, NumericError) as error:
+            comparison.skipped[name] = str(error)
+        progress((done + 1) / len(openings))
     return comparison
 
 
-def _measure(
-    opening: Callable[[], AbstractContextManager[Contender]],
-    pixels: int,
-    reference: Pixels,
-    seconds: float,
-) -> list[Row]:
+def _measure(opening: Opening, pixels: int, reference: Pixels, seconds: float) -> list[Row]:
     rows, start = [], time.perf_counter()
-    with ExitStack() as stack:
-        contender = stack.enter_context(opening())
-        warm_up, drift = time.perf_counter() - start, psnr(contender.result, reference)
+    with opening() as contender:
+        warm_up = time.perf_counter() - start
+        drift = Drift.between([contender.result], [reference]).mean
         for scope, timer in contender.timers.items():
             times = steady_state(timer, seconds)
-            median = statistics.median(times)
-            rate, finite_drift = pixels / median / 1e6, drift if math.isfinite(drift) else None
-            who = (contender.name, contender.precision, scope)
-            rows.append(Row(*who, warm_up, len(times), median * 1e3, rate, finite_drift))
+            median, who = statistics.median(times), (contender.name, contender.precision, scope)
+            rows.append(Row(*who, warm_up, len(times), median * 1e3, pixels / median / 1e6, drift))
     return rows
 
 
-def _open(
-    name: Name, path: Path, checkpoint: Path | None, frame: Pixels, on_gpu: bool
+def _pytorch(
+    subject: Subject, frame: Pixels, on_gpu: bool, *, compiled: bool
 ) -> AbstractContextManager[Contender]:
-    match name:
-        case "fused" | "cuda" | "cpu":
-            return ours.engine(path, frame, name)
-        case "onnxruntime":
-            return plain_onnxruntime(path, frame, on_gpu)
-        case "eager" | "compile":
-            if checkpoint is None or not installed("torch"):
-                raise BackendError("it needs torch, and a model named in rs-export --list")
-            from rs_bench.pytorch import pytorch
+    if subject.checkpoint is None or not installed("torch"):
+        raise BackendError("it needs torch, and a model named in rs-export --list")
+    from rs_bench.pytorch import pytorch
 
-            return pytorch(checkpoint, frame, on_gpu, compiled=name == "compile")
+    return pytorch(subject.checkpoint, frame, on_gpu, compiled=compiled)
 
 
-def _onnx_file(model: str, checkpoint: Path | None, folder: Path) -> Path:
-    if model in READY_MODELS or checkpoint is None:
-        return READY_MODELS.get(model, Path(model))
-    from rs_export.checkpoints import load_generator
-    from rs_export.onnx_export import export
-
-    export(load_generator(checkpoint), checkpoint, folder / f"{model}.onnx")
-    return folder / f"{model}.onnx"
-
-
-def _fp32_result(path: Path, checkpoint: Path | None, frame: Pixels, on_gpu: bool) -> Pixels:
-    if on_gpu and checkpoint and installed("torch"):
+def _fp32_result(subject: Subject, frame: Pixels, on_gpu: bool) -> Pixels:
+    if on_gpu and subject.checkpoint and installed("torch"):
         import torch
 
         from rs_bench.pytorch import fp32_result
 
         if torch.cuda.is_available():
-            return fp32_result(checkpoint, frame, on_gpu)
-    with Engine(path, precision="fp32", backend="cpu") as engine:
+            return fp32_result(subject.checkpoint, frame, on_gpu)
+    with subject.engine("cpu", "fp32") as engine:
         return engine(frame)

@@ -1,1 +1,1 @@
-"""The layer for calibration and plan building. It never imports torch."""
+"""Calibration, FP16 and INT8 models, and the drift gate. This package never imports torch."""

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from rs_engine.errors import (
     BackendError,
+    DriftError,
     EngineError,
     InputError,
     ModelError,
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BackendError",
+    "DriftError",
     "Engine",
     "EngineError",
     "InputError",

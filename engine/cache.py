@@ -4,8 +4,9 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 import platformdirs
@@ -15,6 +16,7 @@ from rs_engine.io.atomic import atomic_path
 
 _log = logging.getLogger(__name__)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_written: ContextVar[list[Path]] = ContextVar("written")
 
 
 def cache_folder() -> Path:
@@ -27,16 +29,46 @@ def cached(key: Sequence[str], build: Callable[[], bytes]) -> bytes:
     The key must name everything that the entry depends on. Processes that race each build it,
     and each rename leaves a whole entry.
     """
-    path = cache_folder() / hashlib.sha256(json.dumps(key).encode()).hexdigest()
+    entry = read(key)
+    if entry is None:
+        entry = build()
+        write(key, entry)
+    return entry
+
+
+def read(key: Sequence[str]) -> bytes | None:
     with suppress(OSError):
-        stored = path.read_bytes()
+        stored = _path(key).read_bytes()
         checksum, entry = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum == hashlib.sha256(entry).digest():
             return entry
-    entry = build()
+    return None
+
+
+def write(key: Sequence[str], entry: bytes) -> None:
+    _written.get([]).append(_path(key))
     try:
-        with atomic_path(path) as draft:
+        with atomic_path(_path(key)) as draft:
             draft.write_bytes(hashlib.sha256(entry).digest() + entry)
     except OutputError as error:
         _log.warning("%s; set RS_ENGINE_CACHE to a folder that can be written", error)
-    return entry
+
+
+@contextmanager
+def undone_on_failure() -> Iterator[None]:
+    """If the block raises, the entries that this thread wrote in it are removed."""
+    paths: list[Path] = []
+    token = _written.set(paths)
+    try:
+        yield
+    except BaseException:
+        for path in paths:
+            with suppress(OSError):
+                path.unlink()
+        raise
+    finally:
+        _written.reset(token)
+
+
+def _path(key: Sequence[str]) -> Path:
+    return cache_folder() / hashlib.sha256(json.dumps(key).encode()).hexdigest()

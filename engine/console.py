@@ -24,7 +24,7 @@ def run(app: typer.Typer, extra: str | None = None) -> None:
     """Runs a command. `extra` is the one that installs the packages it imports late."""
     handler = logging.StreamHandler(_Stderr())
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
-    for package in ("rs_engine", "rs_export", "rs_bench"):
+    for package in ("rs_engine", "rs_calib", "rs_export", "rs_bench"):
         logging.getLogger(package).addHandler(handler)
     try:
         sys.exit(app(standalone_mode=False))

@@ -9,10 +9,9 @@ from pathlib import Path
 from rs_engine.io.jobs import Report, process
 from rs_engine.loading import load_model
 from rs_engine.options import DEFAULT_MODEL, Backend, Precision
-from rs_engine.pipeline import Pipeline, Progress
+from rs_engine.pipeline import Progress
 from rs_engine.pixels import Pixels
-from rs_engine.runners.selection import open_runner
-from rs_engine.tiling import choose_tile
+from rs_engine.selection import open_pipeline
 
 _log = logging.getLogger(__name__)
 
@@ -34,17 +33,12 @@ class Engine:
         tile: int | None = None,
         device: int | None = None,
     ) -> None:
-        loaded = load_model(model)
-        self.info = loaded.info
-        self.backend, self.runner = open_runner(loaded, backend, precision, device)
+        loaded = load_model(model, precision)
+        self.backend, self._pipeline = open_pipeline(loaded, backend, precision, tile, device)
+        self.runner = self._pipeline.runner
         self._close = weakref.finalize(self, self.runner.close)
-        self.precision = self.runner.precision
-        try:
-            self.tile = choose_tile(self.info, self.runner.affordable_pixels, tile)
-        except BaseException:
-            self.close()
-            raise
-        self._pipeline = Pipeline(self.runner, self.info, self.tile)
+        self.info, self.precision = loaded.info, self.runner.precision
+        self.tile = max(self._pipeline.largest[1:])
         self._name = Path(model).name
         _log.info("%s", self)
 

@@ -24,6 +24,10 @@ class BackendError(EngineError):
     """A backend that cannot run here, cannot run this model, or failed while running."""
 
 
+class DriftError(BackendError):
+    """A plan that runs, but does not draw the picture that its model does."""
+
+
 class NumericError(EngineError):
     """The network produced infinity or NaN."""
 

@@ -1,6 +1,5 @@
 """Finds and reads models: the ready ones, our exports and third-party ONNX files."""
 
-import hashlib
 import logging
 from os import PathLike
 from pathlib import Path
@@ -12,18 +11,22 @@ from rs_engine import probe
 from rs_engine.cache import cached
 from rs_engine.errors import ModelError, reported_as
 from rs_engine.halo import SEAMLESS
-from rs_engine.model import Model
+from rs_engine.model import Model, digest
 from rs_engine.model_info import METADATA_KEY, ModelInfo
+from rs_engine.options import Precision
 
 _log = logging.getLogger(__name__)
 _OLDEST_OPSET = 11  # the graph passes write operators in this form
 READY_MODELS = {
-    path.stem: path for path in sorted(Path(__file__).with_name("models").glob("*.onnx"))
+    name: Path(__file__).with_name("models") / f"{name}.onnx" for name in ("compact", "tiny")
 }
 
 
-def load_model(name: str | PathLike[str]) -> Model:
-    path = READY_MODELS[name] if isinstance(name, str) and name in READY_MODELS else Path(name)
+def load_model(name: str | PathLike[str], precision: Precision = "auto") -> Model:
+    """A ready model comes in a calibrated INT8 form too, which `precision` picks."""
+    path = Path(name)
+    if isinstance(name, str) and name in READY_MODELS:
+        path = READY_MODELS[name].with_suffix(".int8.onnx" if precision == "int8" else ".onnx")
     if not path.is_file():
         raise ModelError(
             f"there is no model {name}: give {', '.join(READY_MODELS)} or an ONNX file, "
@@ -50,5 +53,5 @@ def load_model(name: str | PathLike[str]) -> Model:
 
 
 def _probed(proto: onnx.ModelProto) -> bytes:
-    key = ["probe", probe.REVISION, hashlib.sha256(proto.SerializeToString()).hexdigest()]
+    key = ["probe", probe.REVISION, digest(proto)]
     return cached(key, lambda: probe.describe(proto).to_json().encode())

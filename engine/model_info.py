@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rs_engine.errors import ModelError
+from rs_engine.options import DEFAULT_MIN_PSNR
 
 METADATA_KEY = "rs_engine"
 FORMAT_VERSION = 1
@@ -17,13 +18,15 @@ class ModelInfo:
     output_bands: int
     halo: int  # the input pixels of context that a tile needs on each side
     halo_error: float  # the largest seam measured with that halo, in 8-bit levels
-    peak_values: int  # the most activations alive at once, for each input pixel
+    peak_values: int = 1  # the most activations alive at once, for each input pixel
+    widest_values: int = 1  # the same for the largest single tensor
     task: str = "upscale"
     value_range: tuple[float, float] = (0.0, 1.0)  # black and white, in and out
     size_multiple: int = 1
     channels_last: bool = False
     batches: bool = True
     fixed_size: tuple[int, int] | None = None  # the only height and width that it takes
+    min_psnr: float = DEFAULT_MIN_PSNR  # the drift budget that it was built to
     provenance: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> str:
@@ -38,7 +41,15 @@ class ModelInfo:
             if fields.pop("format_version") > FORMAT_VERSION:
                 raise ModelError("the model comes from a later release: upgrade rs-engine")
             info = cls(**fields)
-            counts = (info.scale, info.bands, info.output_bands, info.size_multiple, info.halo + 1)
+            counts = (
+                info.scale,
+                info.bands,
+                info.output_bands,
+                info.size_multiple,
+                info.halo + 1,
+                info.peak_values,
+                info.widest_values,
+            )
             if not all(isinstance(count, int) and count > 0 for count in counts):
                 raise ValueError("a count is not a positive whole number")
         except (ValueError, TypeError, KeyError, AttributeError) as error:

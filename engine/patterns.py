@@ -1,5 +1,7 @@
 """Generated pictures, for measuring a model where no imagery is at hand."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from rs_engine.pixels import Pixels
@@ -14,6 +16,16 @@ def texture(height: int, width: int, bands: int = 3, seed: int = 0) -> Pixels:
         blocks = random.normal(0, 0.07, (*cells, 1)) + random.normal(0, 0.025, (*cells, bands))
         picture += blocks.repeat(size, 0).repeat(size, 1)[:height, :width]
     return picture.clip(0, 1).astype(np.float32)
+
+
+def generated_tiles(
+    count: int, height: int, width: int, bands: int, seed: int = 0
+) -> Iterator[Pixels]:
+    """8-bit textures, softened as a lens would soften them."""
+    for i in range(count):
+        sharp = texture(2 * height + 1, 2 * width + 1, bands, seed + i)
+        rows = sharp[:-2:2] + sharp[1::2] + sharp[2::2]
+        yield as_bytes((rows[:, :-2:2] + rows[:, 1::2] + rows[:, 2::2]) / 9)
 
 
 def as_bytes(picture: Pixels) -> Pixels:

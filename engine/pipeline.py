@@ -1,7 +1,7 @@
 """From a caller's frames to batches of tiles, and back in order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 from rs_engine import tiling
 from rs_engine.errors import InputError
 from rs_engine.model_info import ModelInfo
-from rs_engine.pixels import Pixels
+from rs_engine.pixels import Pixels, Shape
 from rs_engine.runners.contract import Piece, Runner
 from rs_engine.values import normalise
 
@@ -24,19 +24,35 @@ MOST_BANDS = 64
 class Pipeline:
     runner: Runner
     info: ModelInfo
-    tile: int
+    largest: Shape  # the most that the runner is given at once
 
     def start(self, frame: Pixels, progress: Progress | None = None) -> Callable[[], Pixels]:
         """Hands all of a frame to the runner. The function returned waits for its result."""
         _check(frame)
         pixels, restore = normalise(np.atleast_3d(frame))
-        groups = _band_groups(pixels, self.info.bands)
-        scale = self.info.scale
-        size = (scale * frame.shape[0], scale * frame.shape[1])
-        results = [self.runner.empty((*size, self.info.output_bands), pixels.dtype) for _ in groups]
-        pieces = [p for pair in zip(groups, results, strict=True) for p in self._pieces(*pair)]
-        height, width, _ = pieces[0].source.shape
-        batch = max(1, self.runner.batch_pixels // (height * width))
+        groups = band_groups(pixels, self.info.bands)
+        wait = self.start_together(groups, progress)
+        widths, other_axes = [group.shape[2] for group in groups], frame.shape[2:]
+
+        def finish() -> Pixels:
+            bands = [
+                _grey(result) if width < self.info.bands else result
+                for width, result in zip(widths, wait(), strict=True)
+            ]
+            merged = bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
+            return restore(merged).reshape(*merged.shape[:2], *other_axes)
+
+        return finish
+
+    def start_together(
+        self, images: Sequence[Pixels], progress: Progress | None = None
+    ) -> Callable[[], list[Pixels]]:
+        """For images of one size, in a plan's dtype and bands (or grey), which may share batches."""
+        height, width, _ = images[0].shape
+        shape = (self.info.scale * height, self.info.scale * width, self.info.output_bands)
+        results = [self.runner.empty(shape, image.dtype) for image in images]
+        pieces = [p for pair in zip(images, results, strict=True) for p in self._pieces(*pair)]
+        batch = self.largest.batch
         waits: deque[Callable[[], None]] = deque()
         for first in range(0, len(pieces), batch):
             waits.append(self.runner.start(pieces[first : first + batch]))
@@ -44,17 +60,11 @@ class Pipeline:
                 waits.popleft()()  # already finished: this only raises its error early
             if progress:
                 progress(min(1, (first + batch) / len(pieces)))
-        widths, other_axes = [group.shape[2] for group in groups], frame.shape[2:]
 
-        def finish() -> Pixels:
+        def finish() -> list[Pixels]:
             for wait in waits:
                 wait()
-            bands = [
-                _grey(result) if width < self.info.bands else result
-                for width, result in zip(widths, results, strict=True)
-            ]
-            merged = bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
-            return restore(merged).reshape(*size, *other_axes)
+            return results
 
         return finish
 
@@ -76,7 +86,7 @@ class Pipeline:
 
     def _pieces(self, source: Pixels, result: Pixels) -> Iterator[Piece]:
         height, width, _ = source.shape
-        tiles, scale = tiling.grid(height, width, self.tile, self.info), self.info.scale
+        tiles, scale = tiling.grid(height, width, self.largest, self.info), self.info.scale
         below, right = tiles[-1][0].read.stop - height, tiles[-1][1].read.stop - width
         if below or right:
             source = np.pad(source, [(0, below), (0, right), (0, 0)], mode="edge")
@@ -105,7 +115,7 @@ def _check(frame: Pixels) -> None:
         )
 
 
-def _band_groups(pixels: Pixels, bands: int) -> list[Pixels]:
+def band_groups(pixels: Pixels, bands: int) -> list[Pixels]:
     """As many full sets of bands as there are. Each one left over goes alone, as grey."""
     total = pixels.shape[2]
     full = total - total % bands

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from rs_engine.backends.cpu import cpu_plan
+from rs_engine.backends.cpu import CpuPlan
 from rs_engine.errors import BackendError, ModelError
-from rs_engine.graph.footprint import peak_values
+from rs_engine.graph.footprint import with_footprint
 from rs_engine.halo import measure_halo
 from rs_engine.metrics import faithfulness
 from rs_engine.model import Model, editable
@@ -52,9 +52,7 @@ def describe(proto: onnx.ModelProto) -> ModelInfo:
             best, info, upscale = score, candidate, other
 
     halo, error_left = measure_halo(upscale, info.bands, info.size_multiple, info.fixed_size)
-    shape = (1, *size, info.bands) if info.channels_last else (1, info.bands, *size)
-    peak = peak_values(proto, shape) // (size[0] * size[1])
-    return replace(info, scale=scale, halo=halo, halo_error=error_left, peak_values=peak)
+    return with_footprint(proto, replace(info, scale=scale, halo=halo, halo_error=error_left))
 
 
 def _declared(proto: onnx.ModelProto) -> ModelInfo:
@@ -81,7 +79,6 @@ def _declared(proto: onnx.ModelProto) -> ModelInfo:
         output_bands=bands or 3,
         halo=0,
         halo_error=0,
-        peak_values=0,
         channels_last=channels_last,
         batches=sizes[0] is None,
         fixed_size=(height, width) if height and width else None,
@@ -89,7 +86,7 @@ def _declared(proto: onnx.ModelProto) -> ModelInfo:
 
 
 def _upscaler(proto: onnx.ModelProto, info: ModelInfo) -> Callable[[Pixels], Pixels]:
-    plan = cpu_plan(Model(proto, info), "fp32")
+    plan = CpuPlan(Model(proto, info), "fp32")
     return lambda picture: plan.run(np.ascontiguousarray(picture[None]))[0][0].copy()
 
 

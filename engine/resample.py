@@ -8,4 +8,5 @@ from rs_engine.pixels import Pixels
 
 def bicubic(picture: Pixels, height: int, width: int) -> Pixels:
     """For 8-bit grey or RGB. Antialiased when it shrinks."""
-    return np.asarray(Image.fromarray(picture).resize((width, height), Image.Resampling.BICUBIC))
+    resized = Image.fromarray(picture.squeeze()).resize((width, height), Image.Resampling.BICUBIC)
+    return np.asarray(resized).reshape(height, width, *picture.shape[2:])

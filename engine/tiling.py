@@ -3,11 +3,8 @@
 from itertools import product
 from typing import NamedTuple
 
-from rs_engine.errors import InputError
 from rs_engine.model_info import ModelInfo
-
-LADDER = (64, 128, 192, 256, 320, 384, 512, 640, 768, 1024, 1280, 1536, 2048)
-LARGEST_TILE = 4096
+from rs_engine.pixels import Shape
 
 
 class Span(NamedTuple):
@@ -30,25 +27,6 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
-def choose_tile(info: ModelInfo, affordable_pixels: int, asked: int | None = None) -> int:
-    """The longest side of a tile: the one asked for, or the largest rung that can be afforded."""
-    if info.fixed_size:
-        if asked not in (None, max(info.fixed_size)):
-            raise InputError(f"this model only takes tiles of {info.fixed_size}: leave tile unset")
-        return max(info.fixed_size)
-    if asked is None:
-        # Below four halos, three quarters of the work would be thrown away.
-        smallest = next((side for side in LADDER if side >= 4 * info.halo), 4 * info.halo)
-        asked = max([smallest, *(side for side in LADDER if side**2 <= affordable_pixels)])
-    least = 2 * info.halo + info.size_multiple
-    if not least <= asked <= LARGEST_TILE:
-        raise InputError(
-            f"with this model's halo of {info.halo} px the tile must be from {least} to "
-            f"{LARGEST_TILE}, not {asked}"
-        )
-    return asked - asked % info.size_multiple
-
-
 def spans(
     length: int, tile: int, halo: int, multiple: int = 1, *, fixed: bool = False
 ) -> list[Span]:
@@ -68,11 +46,11 @@ def spans(
     ]
 
 
-def grid(height: int, width: int, tile: int, info: ModelInfo) -> list[tuple[Span, Span]]:
+def grid(height: int, width: int, largest: Shape, info: ModelInfo) -> list[tuple[Span, Span]]:
     """The rows and columns of each tile of a frame."""
     rows, columns = (
         spans(length, side, info.halo, info.size_multiple, fixed=bool(info.fixed_size))
-        for length, side in zip((height, width), info.fixed_size or (tile, tile), strict=True)
+        for length, side in zip((height, width), largest[1:], strict=True)
     )
     return list(product(rows, columns))
 

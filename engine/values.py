@@ -18,10 +18,10 @@ def normalise(frame: Pixels) -> tuple[Pixels, Callable[[Pixels], Pixels]]:
     if not np.isfinite([lowest, highest]).all():
         raise InputError("the array holds NaN or infinity: fill those pixels first")
     dtype = frame.dtype
-    if dtype.kind == "f" and lowest >= 0 and highest <= 1:
+    if _is_unit_range(frame, lowest, highest):
         return frame.astype(np.float32, copy=False), lambda result: result.astype(dtype, copy=False)
 
-    black, white = _robust_range(frame, lowest, highest)
+    black, white = value_range(frame, lowest, highest)
     exact = frame.astype(np.result_type(dtype, np.float32))
     inside = exact.clip(black, white)
     excess = exact - inside
@@ -41,8 +41,14 @@ def normalise(frame: Pixels) -> tuple[Pixels, Callable[[Pixels], Pixels]]:
     return ((inside - black) / (white - black or 1)).astype(np.float32, copy=False), restore
 
 
-def _robust_range(frame: Pixels, lowest: float, highest: float) -> tuple[float, float]:
-    """A few extreme pixels must not squeeze the rest of the scene into a corner of the range."""
+def _is_unit_range(frame: Pixels, lowest: float, highest: float) -> bool:
+    return frame.dtype.kind == "f" and lowest >= 0 and highest <= 1
+
+
+def value_range(frame: Pixels, lowest: float, highest: float) -> tuple[float, float]:
+    """Black and white. A few extreme pixels must not squeeze the rest into a corner of the range."""
+    if _is_unit_range(frame, lowest, highest):
+        return 0, 1
     stride = max(1, round((frame.size / _SAMPLES) ** 0.5))
     low, high = map(float, np.percentile(frame[::stride, ::stride].astype(float), [0.1, 99.9]))
     margin = (high - low) / 2

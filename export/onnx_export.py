@@ -15,10 +15,11 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
 from rs_engine.errors import ModelError
-from rs_engine.graph.footprint import peak_values
+from rs_engine.graph.footprint import with_footprint
 from rs_engine.halo import measure_halo
 from rs_engine.io.atomic import atomic_path
-from rs_engine.model_info import METADATA_KEY, ModelInfo
+from rs_engine.model import Model
+from rs_engine.model_info import ModelInfo
 from rs_engine.patterns import texture
 from rs_export.generators.base import Generator
 
@@ -42,7 +43,6 @@ def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
             output_bands=generator.bands,
             halo=halo,
             halo_error=round(halo_error, 3),
-            peak_values=peak_values(proto, (1, generator.bands, 64, 64)) // 64**2,
             size_multiple=generator.size_multiple,
             provenance={
                 "architecture": type(generator).__name__,
@@ -50,8 +50,7 @@ def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
                 "checkpoint_sha256": _digest(checkpoint),
             },
         )
-        onnx.helper.set_model_props(proto, {METADATA_KEY: info.to_json()})
-        draft.write_bytes(proto.SerializeToString())
+        draft.write_bytes(Model(proto, with_footprint(proto, info)).to_bytes())
     return info
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from rs_engine import selection
 from rs_engine.backends.fused import compiler
 from rs_engine.cuda import driver
 from rs_engine.cuda.context import Device
@@ -51,6 +52,8 @@ def fake_gpu(monkeypatch):
     fake.launcher = fake.interpreter.launch
     monkeypatch.setattr(driver, "bindings", lambda: fake)
     monkeypatch.setattr(compiler, "compile_variant", fake.interpreter.compile_variant)
+    # Slow in the interpreter, and tested on its own.
+    monkeypatch.setattr(selection, "check_on_first_load", lambda *_: None)
     yield fake
     gc.collect()
     fake.assert_clean()

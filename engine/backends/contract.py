@@ -4,22 +4,24 @@ Every plan maps (batch, height, width, bands) pixels to larger ones of the same 
 or float32 in [0, 1]. Results are clamped, and a status value tells whether they were finite.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rs_engine.cuda.stream import Stream
 from rs_engine.options import Precision
-from rs_engine.pixels import DType, Pixels, Shape
+from rs_engine.pixels import DType, Shape
 
-EDGE_DTYPES: tuple[DType, ...] = (np.dtype(np.uint8), np.dtype(np.float32))
+BYTES, FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
 
 
-class HostPlan(Protocol):
+class Plan(Protocol):
     precision: Precision
+    identity: str  # names the library and whatever else, beside model and device, decides a result
 
-    def run(self, batch: Pixels) -> tuple[Pixels, float]:
-        """The result, valid until the next call, and the status."""
+    def int8_layers(self) -> int | None:
+        """How many convolutions really run in INT8, if the library tells."""
 
 
 class Buffers(NamedTuple):
@@ -31,15 +33,19 @@ class Buffers(NamedTuple):
     scratch: int
 
 
-class DevicePlan(Protocol):
+class Work(NamedTuple):
+    """One shape bound to one slot. It is kept for as long as any graph captured from it."""
+
+    enqueue: Callable[[], None]
+    capturable: bool
+
+
+class DevicePlan(Plan, Protocol):
     """Made, used and closed with its device's context current."""
 
-    precision: Precision
-    capturable: bool
-    bytes_per_pixel: int  # the device memory that it works in, for each input pixel
+    def scratch_bytes(self, shape: Shape, dtype: DType) -> int: ...
 
-    def scratch_bytes(self, shape: Shape) -> int: ...
-
-    def enqueue(self, stream: Stream, shape: Shape, dtype: DType, buffers: Buffers) -> None: ...
+    def bind(self, stream: Stream, shape: Shape, dtype: DType, buffers: Buffers) -> Work:
+        """The image is already on its way, so this may run the work once to warm it up."""
 
     def close(self) -> None: ...

@@ -1,14 +1,63 @@
 """The cpu backend: OpenVINO, or ONNX Runtime where only that is installed."""
 
+from collections.abc import Mapping
+from typing import Protocol
+
 from rs_engine import libraries
-from rs_engine.backends.contract import HostPlan
-from rs_engine.backends.onnxruntime import OnnxRuntimeCpuPlan
-from rs_engine.backends.openvino import OpenVinoPlan
+from rs_engine.backends.contract import BYTES
+from rs_engine.backends.onnxruntime import OnnxRuntimeGraph
+from rs_engine.backends.openvino import OpenVinoGraph
+from rs_engine.errors import BackendError
+from rs_engine.graph.edges import RESULT, STATUS, with_pixel_edges
 from rs_engine.model import Model
 from rs_engine.options import Precision
+from rs_engine.pixels import DType, Pixels
 
 
-def cpu_plan(model: Model, precision: Precision) -> HostPlan:
-    if libraries.installed("openvino"):
-        return OpenVinoPlan(model, precision)
-    return OnnxRuntimeCpuPlan(model, precision)
+class CpuGraph(Protocol):
+    """Any ONNX graph with one input, ready to run."""
+
+    def __init__(self, graph: bytes, *, bf16: bool = False) -> None: ...
+
+    @staticmethod
+    def identity() -> str: ...
+
+    @staticmethod
+    def has_bf16() -> bool: ...
+
+    def run(self, batch: Pixels) -> Mapping[str, Pixels]:
+        """The outputs by name, valid until the next call."""
+
+    def int8_layers(self) -> int | None: ...
+
+
+def cpu_library() -> type[CpuGraph]:
+    return OpenVinoGraph if libraries.installed("openvino") else OnnxRuntimeGraph
+
+
+class CpuPlan:
+    def __init__(self, model: Model, precision: Precision) -> None:
+        self._model, self._library = model, cpu_library()
+        if precision == "fp16":
+            raise BackendError("it runs in fp32, bf16 or int8, not fp16")
+        if precision == "bf16" and not self._library.has_bf16():
+            raise BackendError("it has no BF16 on this processor")
+        self.precision = precision
+        self.identity = self._library.identity()
+        self._graphs: dict[DType, CpuGraph] = {}
+
+    def run(self, batch: Pixels) -> tuple[Pixels, float]:
+        """The result, valid until the next call, and the status."""
+        outputs = self._graph(batch.dtype).run(batch)
+        return outputs[RESULT], float(outputs[STATUS])
+
+    def int8_layers(self) -> int | None:
+        return self._graph(BYTES).int8_layers()
+
+    def _graph(self, dtype: DType) -> CpuGraph:
+        if dtype not in self._graphs:
+            # BF16 has 8 significant bits, which would band deeper data.
+            bf16 = self.precision != "fp32" and dtype == BYTES and self._library.has_bf16()
+            graph = with_pixel_edges(self._model, dtype, for_cpu=True)
+            self._graphs[dtype] = self._library(graph, bf16=bf16)
+        return self._graphs[dtype]

@@ -48,28 +48,28 @@ class Kernel:
         driver.call("cuModuleUnload", self._module)
 
 
-def half_tensor_map(
-    address: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
+def tensor_map(
+    address: int, itemsize: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
 ) -> Argument:
-    """Describes an FP16 tensor to Hopper's copy engine, which reads zeros outside it.
+    """Describes a tensor of 1 or 2 byte values to Hopper's copy engine, which reads zeros outside it.
 
     Axes run from the outermost in, strides count elements, and a box's rows land in shared
     memory swizzled across their whole width.
     """
     cu = driver.bindings()
-    tensor_map = driver.call(
+    description = driver.call(
         "cuTensorMapEncodeTiled",
-        cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}"),
         len(shape),
         address,
         [cu.cuuint64_t(size) for size in shape[::-1]],
-        [cu.cuuint64_t(2 * stride) for stride in strides[-2::-1]],
+        [cu.cuuint64_t(itemsize * stride) for stride in strides[-2::-1]],
         [cu.cuuint32_t(size) for size in box[::-1]],
         [cu.cuuint32_t(1)] * len(shape),
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{2 * box[-1]}B"),
+        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{itemsize * box[-1]}B"),
         cu.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    encoded = ctypes.string_at(tensor_map.getPtr(), _TENSOR_MAP_BYTES)
+    encoded = ctypes.string_at(description.getPtr(), _TENSOR_MAP_BYTES)
     return (ctypes.c_byte * _TENSOR_MAP_BYTES).from_buffer_copy(encoded)

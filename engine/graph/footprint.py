@@ -1,5 +1,6 @@
 """Estimates the memory that a graph works in."""
 
+from dataclasses import replace
 from math import prod
 
 import onnx
@@ -7,10 +8,13 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from rs_engine.model import editable
+from rs_engine.model_info import ModelInfo
 
 
-def peak_values(proto: onnx.ModelProto, input_shape: tuple[int, ...]) -> int:
-    """The most activations alive at once, when nodes run in order on an input of this shape."""
+def with_footprint(proto: onnx.ModelProto, info: ModelInfo) -> ModelInfo:
+    """Fills in the most activations alive at once, and the largest tensor, with nodes in order."""
+    size = info.fixed_size or (64, 64)
+    input_shape = (1, *size, info.bands) if info.channels_last else (1, info.bands, *size)
     model = editable(proto)
     for node in model.graph:
         for value in node.outputs:
@@ -20,15 +24,15 @@ def peak_values(proto: onnx.ModelProto, input_shape: tuple[int, ...]) -> int:
 
     last_reader = {value: node for node in graph for value in node.inputs}
     alive: dict[ir.Value | None, int] = {graph.inputs[0]: prod(input_shape)}
-    peak = 0
+    peak = widest = 0
     for node in graph:
         # A size that only running would reveal is guessed generously.
         guess = max(64 * prod(input_shape), *(alive.get(value, 0) for value in node.inputs), 0)
         for value in node.outputs:
             known = value.shape is not None and value.shape.is_static()
             alive[value] = prod(value.shape.numpy()) if value.shape is not None and known else guess
-        peak = max(peak, sum(alive.values()))
+        peak, widest = max(peak, sum(alive.values())), max(widest, *alive.values())
         for read in node.inputs:
             if last_reader[read] is node:
                 alive.pop(read, None)
-    return peak
+    return replace(info, peak_values=peak // prod(size), widest_values=widest // prod(size))

@@ -1,5 +1,6 @@
 """Reading and writing single nodes."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,36 @@ def constant_of(value: ir.Value | None) -> Pixels | None:
 
 
 def add_constant(graph: ir.Graph, array: ArrayLike, dtype: DTypeLike = np.float32) -> ir.Value:
-    name = f"rs_constant_{len(graph.initializers)}"
+    names = (f"rs_constant_{i}" for i in count(len(graph.initializers)))
+    name = next(name for name in names if name not in graph.initializers)
     value = ir.val(name, const_value=ir.tensor(np.asarray(array, dtype), name=name))
     graph.register_initializer(value)
     return value
+
+
+class Writer:
+    """Collects new nodes. Operands that are not values yet become FP32 constants."""
+
+    def __init__(self, graph: ir.Graph) -> None:
+        self._graph = graph
+        self._nodes: list[ir.Node] = []
+
+    def op(self, kind: str, *operands: "ir.Value | ArrayLike | None", **options: Any) -> ir.Value:
+        inputs = [
+            x if x is None or isinstance(x, ir.Value) else add_constant(self._graph, x)
+            for x in operands
+        ]
+        self._nodes.append(ir.node(kind, inputs, options))
+        return self._nodes[-1].outputs[0]
+
+    def constant(self, array: ArrayLike, dtype: DTypeLike) -> ir.Value:
+        return add_constant(self._graph, array, dtype)
+
+    def insert_before(self, node: ir.Node) -> None:
+        self._graph.insert_before(node, self._nodes)
+
+    def insert_after(self, node: ir.Node) -> None:
+        self._graph.insert_after(node, self._nodes)
 
 
 def repeat_factor(node: ir.Node) -> int:

@@ -58,7 +58,7 @@ def _process_folder(
 ) -> Report:
     if source.resolve().is_relative_to(target.resolve()):
         raise OutputError(f"{target} holds the input, which could be overwritten: choose another")
-    names = _images_in(source, leave_out=target.resolve())
+    names = images_in(source, leave_out=target.resolve())
     if not names:
         raise InputError(f"{source} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
     report, failed = Report(), []
@@ -83,7 +83,7 @@ def _process_folder(
     return report
 
 
-def _images_in(folder: Path, leave_out: Path) -> list[Path]:
+def images_in(folder: Path, leave_out: Path | None = None) -> list[Path]:
     """Relative paths, in order. Hidden files and folders are thumbnails and drafts, not images."""
 
     def unreadable(error: OSError) -> None:

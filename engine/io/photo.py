@@ -11,6 +11,7 @@ from rs_engine.errors import InputError, OutputError, reported_as
 from rs_engine.io.atomic import atomic_path
 from rs_engine.io.photo_metadata import metadata_for
 from rs_engine.pipeline import Pipeline, Progress
+from rs_engine.pixels import Pixels
 
 MOST_PIXELS = 80_000_000
 
@@ -49,13 +50,7 @@ def upscale_photo(pipeline: Pipeline, source: Path, target: Path, progress: Prog
     with reported_as(InputError, f"cannot read {source}"), _open(source) as image:
         _check_input(image, source)
         _check_output(image.width * scale, image.height * scale, file_format, target)
-        with reported_as(InputError, f"{source} is truncated or damaged"):
-            image.load()
-        has_alpha = image.mode.endswith("A")
-        colours = image.mode.removesuffix("A")
-        if image.has_transparency_data and _least_alpha(image) < 255:
-            raise InputError(f"{source} has transparent pixels, which this release cannot upscale")
-        pixels = np.asarray(image.convert(colours) if has_alpha else image)
+        pixels, has_alpha = _colours(image, source), image.mode.endswith("A")
         metadata = metadata_for(image, scale, file_format)
     with atomic_path(target) as draft:
         result = Image.fromarray(pipeline.start(pixels, progress)())
@@ -66,6 +61,20 @@ def upscale_photo(pipeline: Pipeline, source: Path, target: Path, progress: Prog
     return image.width * image.height
 
 
+def read_photo(path: Path) -> Pixels:
+    with reported_as(InputError, f"cannot read {path}"), _open(path) as image:
+        _check_input(image, path)
+        return _colours(image, path)
+
+
+def _colours(image: Image.Image, path: Path) -> Pixels:
+    with reported_as(InputError, f"{path} is truncated or damaged"):
+        image.load()
+    if image.has_transparency_data and np.asarray(image.convert("RGBA"))[..., 3].min() < 255:
+        raise InputError(f"{path} has transparent pixels, which this release cannot upscale")
+    return np.asarray(image.convert(image.mode[:-1]) if image.mode.endswith("A") else image)
+
+
 def _open(path: Path) -> Image.Image:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is lower
@@ -73,10 +82,6 @@ def _open(path: Path) -> Image.Image:
             return Image.open(path, formats=_READABLE)
         except UnidentifiedImageError:
             raise OSError("it is damaged, or is not an image") from None
-
-
-def _least_alpha(image: Image.Image) -> int:
-    return int(np.asarray(image.convert("RGBA").getchannel("A")).min())
 
 
 def _has_raster_sidecar(path: Path) -> bool:

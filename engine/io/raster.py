@@ -43,7 +43,7 @@ _DRIVERS = ["GTiff", "PNG", "JPEG", "BMP", "WEBP", "JP2OpenJPEG", "HFA"]
 def upscale_raster(pipeline: Pipeline, source: Path, target: Path, progress: Progress) -> int:
     """Returns the number of input pixels."""
     scale = pipeline.info.scale
-    with _opened(source) as raster:
+    with open_raster(source) as raster:
         _check_input(raster, source)
         if target.suffix.lower() not in (".tif", ".tiff"):
             raise OutputError(f"{target} cannot keep the georeference of {source}: write a .tif")
@@ -66,7 +66,7 @@ def upscale_raster(pipeline: Pipeline, source: Path, target: Path, progress: Pro
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[DatasetReader]:
+def open_raster(path: Path) -> Iterator[DatasetReader]:
     with rasterio.Env(GDAL_CACHEMAX=128 << 20), warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         with reported_as(InputError, f"cannot read {path}"):

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from rs_engine.backends.contract import Plan
 from rs_engine.errors import NumericError
 from rs_engine.options import Precision
 from rs_engine.pixels import DType, Pixels
@@ -22,9 +24,10 @@ class Runner(Protocol):
 
     device_name: str
     precision: Precision
-    affordable_pixels: int  # in one batch, under the memory budget
-    batch_pixels: int  # small tiles are worth batching up to this size
     depth: int  # how many frames are worth having in flight
+
+    def using_plan(self) -> AbstractContextManager[Plan]:
+        """Keeps other threads out meanwhile."""
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Pixels:
         """An array for results to land in."""
@@ -37,5 +40,5 @@ class Runner(Protocol):
 
 def check_finite(status: float, precision: Precision) -> None:
     if not math.isfinite(status):
-        advice = "use precision fp32" if precision == "fp16" else "its weights are unsound"
+        advice = "its weights are unsound" if precision == "fp32" else "use precision fp32"
         raise NumericError(f"the model produced infinity or NaN in {precision}: {advice}")

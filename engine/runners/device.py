@@ -18,7 +18,6 @@ from rs_engine.runners.contract import Piece, check_finite
 from rs_engine.runners.slot import Job, Slot
 
 SLOTS = 3
-_MEMORY_SHARE = 3  # a third of the device: a Jetson shares its memory with the host
 _PINNED_SHARE = 16
 
 
@@ -45,10 +44,6 @@ class DeviceRunner:
                 self._resources = resources.pop_all()
             self._owners = undo.pop_all()
         self.precision = self._plan.precision
-        edges = SLOTS * 4 * (info.bands + info.output_bands * info.scale**2)  # if float32
-        budget = device.memory // _MEMORY_SHARE
-        self.affordable_pixels = budget // (self._plan.bytes_per_pixel + edges)
-        self.batch_pixels = min(self.affordable_pixels, 1 << 20) if info.batches else 0
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Pixels:
         return self._pool.empty(shape, dtype)
@@ -58,10 +53,10 @@ class DeviceRunner:
         job = Job(
             batch, Shape(len(batch), *batch[0].source.shape[:2]), batch[0].source.dtype, pinned
         )
-        with self._using_device():
+        with self.using_plan():
             slot, latest = self._slots[0], self._slots[-1]
             slot.finish()
-            needed = self._plan.scratch_bytes(job.shape)
+            needed = self._plan.scratch_bytes(job.shape, job.dtype)
             if needed > self._scratch.size:
                 self._finish_all()
                 self._scratch.reserve(needed)
@@ -70,7 +65,7 @@ class DeviceRunner:
 
         def wait() -> None:
             if job.status is None:
-                with self._using_device():
+                with self.using_plan():
                     if slot.job is job:
                         slot.finish()
             assert job.status is not None
@@ -81,7 +76,7 @@ class DeviceRunner:
     def time_compute(self, piece: Piece, repeats: int) -> list[float]:
         """Seconds on the device for each of several runs of one tile, without the transfers."""
         self.start([piece])()
-        with self._using_device(), ExitStack() as events:
+        with self.using_plan(), ExitStack() as events:
             self._finish_all()
             slot, shape = self._slots[-1], Shape(1, *piece.source.shape[:2])
             marks = [events.enter_context(closing(Event())) for _ in range(repeats + 1)]
@@ -105,9 +100,9 @@ class DeviceRunner:
             slot.finish()
 
     @contextmanager
-    def _using_device(self) -> Iterator[None]:
+    def using_plan(self) -> Iterator[DevicePlan]:
         with self._lock:
             if self._closed:
                 raise BackendError("the engine is closed")
             with self._context:
-                yield
+                yield self._plan

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rs_engine.backends.contract import Buffers, DevicePlan
+from rs_engine.backends.contract import Buffers, DevicePlan, Work
 from rs_engine.cuda.memory import DeviceMemory, PinnedMemory
 from rs_engine.cuda.stream import Event, Graph, Stream
 from rs_engine.model_info import ModelInfo
@@ -42,7 +42,7 @@ class Slot:
             self._status,
         ):
             resources.callback(block.close)
-        self._graphs: dict[tuple[Shape, DType, Buffers], Graph] = {}
+        self._graphs: dict[tuple[Shape, DType, Buffers], tuple[Work, Graph | None]] = {}
         resources.callback(self._keep_graphs, 0)
         self.computed = Event()
         resources.callback(self.computed.close)
@@ -81,20 +81,18 @@ class Slot:
     def compute(self, shape: Shape, dtype: DType, scratch: int) -> None:
         """Queues the network alone, on the image that is already on the device."""
         buffers = Buffers(self._image.address, self._result.address, self._status.address, scratch)
-
-        def enqueue() -> None:
-            self._plan.enqueue(self.stream, shape, dtype, buffers)
-
-        self.stream.zero(buffers.status, _STATUS_BYTES)
-        if not self._plan.capturable:
-            enqueue()
-            return
         # A graph holds addresses, so they are part of its key.
         key = (shape, dtype, buffers)
-        graph = self._graphs.pop(key, None) or self.stream.capture(enqueue)
-        self._graphs[key] = graph
-        self._keep_graphs(MOST_GRAPHS)
-        self.stream.launch(graph)
+        if key not in self._graphs:
+            self._keep_graphs(MOST_GRAPHS - 1)
+            work = self._plan.bind(self.stream, *key)
+            self._graphs[key] = work, self.stream.capture(work.enqueue) if work.capturable else None
+        work, graph = self._graphs[key] = self._graphs.pop(key)
+        self.stream.zero(buffers.status, _STATUS_BYTES)
+        if graph:
+            self.stream.launch(graph)
+        else:
+            work.enqueue()
 
     def finish(self) -> None:
         """Waits for the job in flight, if there is one."""
@@ -118,4 +116,6 @@ class Slot:
 
     def _keep_graphs(self, most: int) -> None:
         while len(self._graphs) > most:
-            self._graphs.pop(next(iter(self._graphs))).close()
+            _, graph = self._graphs.pop(next(iter(self._graphs)))
+            if graph:
+                graph.close()

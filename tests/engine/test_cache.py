@@ -51,6 +51,6 @@ def test_kernels_are_rebuilt_for_another_toolchain_or_gpu(monkeypatch):
     builds, header = [], b'{"name": "k", "warps": 4, "shared_bytes": 0}\n'
     monkeypatch.setattr(compiler, "_build", lambda _, gpu: builds.append(gpu) or header)
     for toolchain, capability in [("old", 90), ("old", 90), ("new", 90), ("new", 87)]:
-        monkeypatch.setattr(compiler, "_toolchain", toolchain.__str__)
+        monkeypatch.setattr(compiler, "toolchain", toolchain.__str__)
         compiler.compile_variant(Variant("m", "k", {}, {}, {}), capability)
     assert builds == [90, 90, 87]

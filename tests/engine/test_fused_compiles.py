@@ -36,14 +36,13 @@ def assert_takes(binary, arguments, folder):
     assert sizes == [*map(ctypes.sizeof, arguments), 8, 8]
 
 
-@pytest.mark.parametrize(("capability", "tensor_cores"), [(90, "HGMMA"), (87, "HMMA")])
+@pytest.mark.parametrize(("capability", "tensor_cores"), [(90, "GMMA"), (87, "MMA")])
 def test_convolutions(monkeypatch, tmp_path, capability, tensor_cores):
     monkeypatch.setattr(
-        "rs_engine.backends.fused.conv_launch.half_tensor_map", lambda *_: (ctypes.c_byte * 128)()
+        "rs_engine.backends.fused.conv_launch.tensor_map", lambda *_: (ctypes.c_byte * 128)()
     )
-    models = [
-        load_model(name) for name in ("compact", "tiny", graphs.write(tmp_path, graphs.dense))
-    ]
+    dense = graphs.write(tmp_path, graphs.dense)
+    models = [load_model("compact"), load_model(dense), load_model(graphs.write_int8(dense))]
     convs = [conv for model in models for conv in passes.optimise(lower(model)).convs]
     launches = launches_for(convs, Device(0, "", capability, 132, 0))
     for launch in {launch.variant.key: launch for launch in launches}.values():

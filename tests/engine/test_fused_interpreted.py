@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from rs_engine import BackendError, Engine, NumericError
-from rs_engine.loading import READY_MODELS
+from rs_engine.drift import reference_pipeline
+from rs_engine.loading import READY_MODELS, load_model
+from rs_engine.metrics import psnr
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 
@@ -25,7 +27,7 @@ def test_matches_onnx_runtime(fake_gpu, tmp_path, build, capability):
 def test_batched_images_do_not_see_each_other(fake_gpu, tmp_path, capability):
     fake_gpu.capability = capability
     path, frame = graphs.write(tmp_path, graphs.srvgg), picture(7, 5, bands=9)
-    with Engine(path, backend="fused") as engine:
+    with Engine(path, backend="fused", tile=64) as engine:
         result = engine(frame)
     assert fake_gpu.calls["cuGraphLaunch"] == 1
     expected = np.dstack([reference(path, group) for group in np.dsplit(frame, 3)])
@@ -67,5 +69,18 @@ def test_an_uncovered_graph_is_refused_by_name(fake_gpu, tmp_path):
 
 
 def test_a_named_precision_is_never_replaced(fake_gpu):
-    with pytest.raises(BackendError, match="fp16, not fp32"):
+    with pytest.raises(BackendError, match="not fp32"):
         Engine("tiny", backend="fused", precision="fp32")
+
+
+@KERNELS
+@pytest.mark.parametrize(
+    ("build", "layers"), [(graphs.srvgg, 1), (graphs.dense, 5), (graphs.wide, 0)]
+)
+def test_int8_computes_what_the_graph_defines(fake_gpu, tmp_path, build, layers, capability):
+    fake_gpu.capability, frame = capability, picture(3, 67)
+    path = graphs.write_int8(graphs.write(tmp_path, build))
+    with Engine(path, backend="fused") as engine:
+        with engine.runner.using_plan() as plan:
+            assert (engine.precision, plan.int8_layers()) == ("int8", layers)
+        assert psnr(engine(frame), reference_pipeline(load_model(path)).start(frame)()) > 52

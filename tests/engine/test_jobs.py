@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 
 from rs_engine import BackendError, Engine, InputError, OutputError
-from rs_engine.backends.openvino import OpenVinoPlan
+from rs_engine.backends.cpu import CpuPlan
 from support.graphs import picture
 
 NAMES = ["a.png", "flight 1/b.JPG", "flight 1/图.tiff"]
@@ -65,7 +65,7 @@ def test_nothing_is_overwritten_unasked(engine, folder, source, target, overwrit
 
 
 def test_a_failing_tile_fails_the_run_and_leaves_nothing(folder, tmp_path, monkeypatch):
-    genuine, calls = OpenVinoPlan.run, []
+    genuine, calls = CpuPlan.run, []
 
     def run(plan, batch):
         calls.append(batch)
@@ -73,7 +73,7 @@ def test_a_failing_tile_fails_the_run_and_leaves_nothing(folder, tmp_path, monke
             raise BackendError("the third tile")
         return genuine(plan, batch)
 
-    monkeypatch.setattr(OpenVinoPlan, "run", run)
+    monkeypatch.setattr(CpuPlan, "run", run)
     with pytest.raises(BackendError, match="the third tile"):
-        Engine("tiny", backend="cpu", tile=32).process(folder, tmp_path / "out")
+        Engine("tiny", backend="cpu", precision="fp32", tile=32).process(folder, tmp_path / "out")
     assert files_in(tmp_path / "out") == []

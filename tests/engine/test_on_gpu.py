@@ -5,22 +5,28 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from rs_engine import Engine, NumericError, libraries
+from rs_engine import DriftError, Engine, libraries
 from rs_engine.backends.fused import conv_launch, plan
-from rs_engine.loading import READY_MODELS
+from rs_engine.drift import reference_pipeline
+from rs_engine.loading import READY_MODELS, load_model
 from rs_engine.metrics import psnr
+from rs_engine.patterns import generated_tiles
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 
 pytestmark = pytest.mark.gpu
 
 
-@pytest.fixture(params=["fused", "portable", "cuda"])
+@pytest.fixture(params=["fused", "portable", "cuda", "tensorrt"])
 def backend(request, monkeypatch):
     if request.param == "cuda":
         if "CUDAExecutionProvider" not in libraries.onnxruntime().get_available_providers():
             pytest.skip("this ONNX Runtime has no CUDA")
         return "cuda"
+    if request.param == "tensorrt":
+        if not (libraries.installed("tensorrt") or libraries.installed("tensorrt_rtx")):
+            pytest.skip("no TensorRT")
+        return "tensorrt"
     if request.param == "portable":
         monkeypatch.setattr(
             plan, "launches_for", lambda convs, _: list(map(conv_launch.PortableLaunch, convs))
@@ -61,13 +67,26 @@ def test_pipelined_and_threaded_results_are_repeatable(backend):
 
 def test_overflow_is_caught(backend, tmp_path):
     path = graphs.write(tmp_path, graphs.overflowing)
-    with Engine(path, backend=backend, precision="fp16") as engine, pytest.raises(NumericError):
-        engine(picture(64, 64))
+    with pytest.raises(DriftError, match="infinity"):
+        Engine(path, backend=backend, precision="fp16")
 
 
 @pytest.mark.parametrize("backend", ["cuda"], indirect=True)
 def test_cuda_takes_what_fused_cannot(backend, tmp_path):
     path, frame = graphs.write(tmp_path, graphs.uncovered), picture(65, 67)
     with Engine(path) as engine:
-        assert engine.backend == "cuda"
-        assert largest_difference(engine(frame), reference(path, frame)) < 0.6
+        assert engine.backend in ("tensorrt", "cuda")
+        assert largest_difference(engine(frame), reference(path, frame)) < 1
+
+
+@pytest.mark.parametrize("backend", ["fused", "portable", "tensorrt"], indirect=True)
+@pytest.mark.parametrize("model", [graphs.srvgg, graphs.dense, *READY_MODELS])
+def test_int8_computes_what_the_graph_defines(backend, tmp_path, model):
+    path = model if model in READY_MODELS else graphs.write_int8(graphs.write(tmp_path, model))
+    exact = reference_pipeline(load_model(path, "int8"))
+    for tile in (None, 96):
+        with Engine(path, backend=backend, precision="int8", tile=tile) as engine:
+            for frame in (*generated_tiles(1, 131, 203, 3), *generated_tiles(1, 9, 5, 3)):
+                assert psnr(engine(frame), exact.start(frame)()) > 43
+            with engine.runner.using_plan() as plan:
+                assert plan.int8_layers() != 0

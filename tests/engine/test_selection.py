@@ -10,7 +10,7 @@ def test_a_gpu_backend_with_no_gpu_is_an_error(no_gpu, backend):
         Engine("tiny", backend=backend)
 
 
-@pytest.mark.parametrize("options", [{"device": 0}, {"precision": "fp16"}, {"precision": "int8"}])
+@pytest.mark.parametrize("options", [{"device": 0}, {"precision": "fp16"}])
 def test_what_was_named_is_never_replaced(no_gpu, options):
     with pytest.raises(BackendError, match="no backend"):
         Engine("tiny", **options)

@@ -8,16 +8,19 @@ import numpy as np
 import pytest
 
 from rs_engine import BackendError, InputError, NumericError
+from rs_engine.backends.contract import Work
 from rs_engine.cuda.context import Device
 from rs_engine.cuda.stream import Stream
 from rs_engine.model_info import ModelInfo
 from rs_engine.pipeline import Pipeline
+from rs_engine.pixels import Shape
 from rs_engine.runners import slot
 from rs_engine.runners.device import SLOTS, DeviceRunner
 from support.fake_driver import Violation, memory
 from support.graphs import picture
 
-INFO = ModelInfo(scale=2, bands=3, output_bands=3, halo=2, halo_error=0, peak_values=1)
+INFO = ModelInfo(scale=2, bands=3, output_bands=3, halo=2, halo_error=0)
+TILE = Shape(1, 32, 32)
 POISON = 7  # a frame filled with this overflows
 
 
@@ -26,15 +29,15 @@ def doubled(frame):
 
 
 class DoublingPlan:
-    precision, capturable, bytes_per_pixel = "fp16", True, 12
+    precision = "fp16"
 
     def __init__(self, driver):
         self._driver = driver
 
-    def scratch_bytes(self, shape):
-        return self.bytes_per_pixel * shape.pixels
+    def scratch_bytes(self, shape, dtype):
+        return 3 * dtype.itemsize * shape.pixels
 
-    def enqueue(self, stream, shape, dtype, buffers):
+    def bind(self, stream, shape, dtype, buffers):
         size = 3 * shape.pixels * dtype.itemsize
         image, scratch = (buffers.image, size), (buffers.scratch, size)
         result, status = (buffers.result, 4 * size), (buffers.status, 4)
@@ -46,7 +49,8 @@ class DoublingPlan:
             if (tiles == POISON).all():
                 memory(*status).view(np.float32)[:] = np.inf
 
-        self._driver.enqueue(stream.handle, run, [image], [scratch, result, status])
+        touched = [image], [scratch, result, status]
+        return Work(lambda: self._driver.enqueue(stream.handle, run, *touched), capturable=True)
 
     def close(self):
         pass
@@ -59,7 +63,7 @@ def open_runner(driver):
 @pytest.fixture
 def pipeline(fake_gpu):
     with closing(open_runner(fake_gpu)) as runner:
-        yield Pipeline(runner, INFO, tile=32)
+        yield Pipeline(runner, INFO, TILE)
 
 
 def frames(count, seed=0):
@@ -72,14 +76,13 @@ def assert_doubled(results, sources):
         assert np.array_equal(result, doubled(source))
 
 
-@pytest.mark.parametrize("batch_pixels", [0, 3000])
+@pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("device_memory", [8 << 30, 1 << 20], ids=["pinned", "pool runs out"])
-def test_mixed_frames_come_out_right_and_in_order(fake_gpu, batch_pixels, device_memory):
+def test_mixed_frames_come_out_right_and_in_order(fake_gpu, batch, device_memory):
     fake_gpu.memory, sources = device_memory, frames(40)
     sources[5] = sources[5] / np.float32(255)
     with closing(open_runner(fake_gpu)) as runner:
-        runner.batch_pixels = batch_pixels
-        results = list(Pipeline(runner, INFO, tile=32).map(sources))
+        results = list(Pipeline(runner, INFO, Shape(batch, 32, 32)).map(sources))
         pinned = sum(
             len(block.data) for block in fake_gpu.blocks.values() if block.kind == "pinned"
         )
@@ -147,7 +150,7 @@ def test_threads_share_the_slots(pipeline):
 def test_the_hosts_own_context_is_restored(fake_gpu):
     fake_gpu.contexts.append("the host's")
     with closing(open_runner(fake_gpu)) as runner:
-        Pipeline(runner, INFO, tile=32).start(picture(9, 9))()
+        Pipeline(runner, INFO, TILE).start(picture(9, 9))()
         assert fake_gpu.contexts == ["the host's"]
 
 
@@ -176,7 +179,7 @@ def test_a_failing_driver_call_is_reported_and_leaks_nothing(fake_gpu, call):
         fake_gpu.fail = {call: nth}
         try:
             with closing(open_runner(fake_gpu)) as runner:
-                assert_doubled(Pipeline(runner, INFO, tile=32).map(sources), sources)
+                assert_doubled(Pipeline(runner, INFO, TILE).map(sources), sources)
         except BackendError as error:
             errors.append(str(error))
     assert errors

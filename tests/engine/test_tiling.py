@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from rs_engine import InputError, tiling
+from rs_engine import InputError, budget, tiling
 from rs_engine.model_info import ModelInfo
 
 
 def info(halo, **others):
-    return ModelInfo(4, 3, 3, halo, 0.0, 100, **others)
+    return ModelInfo(4, 3, 3, halo, 0.0, **others)
 
 
 def test_spans_cover_once_and_keep_their_halo():
@@ -37,15 +37,25 @@ def test_a_frame_just_over_a_tile_is_not_computed_twice():
 
 
 def test_the_tile_is_the_largest_rung_within_budget():
-    assert tiling.choose_tile(info(14), 700**2) == 640
-    assert tiling.choose_tile(info(14), 10**9) == tiling.LADDER[-1]
+    assert budget.on_cpu(info(14, peak_values=400)) == (1, 640, 640)
+    assert budget.on_cpu(info(14)) == (1, 2048, 2048)
+    assert budget.on_device(info(14, peak_values=2048), 8 << 30) == (1, 512, 512)
+
+
+def test_small_tiles_are_batched_on_a_gpu_if_the_model_allows():
+    assert budget.on_device(info(14), 8 << 30, tile=256) == (16, 256, 256)
+    assert budget.on_device(info(14, batches=False), 8 << 30, tile=256) == (1, 256, 256)
+
+
+def test_no_tensor_passes_two_to_the_31_values():
+    assert budget.on_device(info(14, widest_values=1024), 1 << 40) == (1, 1280, 1280)
 
 
 def test_a_large_halo_outweighs_the_budget():
-    assert tiling.choose_tile(info(128), 200**2) == 512
+    assert budget.on_cpu(info(128, peak_values=4000)) == (1, 512, 512)
 
 
 @pytest.mark.parametrize("tile", [-1, 0, 28, 5000])
 def test_an_impossible_tile_is_refused(tile):
     with pytest.raises(InputError, match="from 29 to 4096"):
-        tiling.choose_tile(info(14), 10**6, tile)
+        budget.on_cpu(info(14), tile)

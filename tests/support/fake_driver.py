@@ -324,9 +324,10 @@ class FakeDriver:
     ):
         shape, strides, box = ([int(n) for n in values][::-1] for values in (shape, strides, box))
         require(address % 16 == 0 and all(n % 16 == 0 for n in strides), "a misaligned tensor map")
-        require(max(box) <= 256 and swizzle.name.endswith(f"_{2 * box[-1]}B"), "a bad box")
-        extent = 2 * shape[-1] + sum((n - 1) * s for n, s in zip(shape, strides, strict=False))
+        size = int(dtype.name.rpartition("UINT")[2]) // 8
+        require(max(box) <= 256 and swizzle.name.endswith(f"_{size * box[-1]}B"), "a bad box")
+        extent = size * shape[-1] + sum((n - 1) * s for n, s in zip(shape, strides, strict=False))
         self.block_at(address, extent, "device")
         encoded = np.zeros(16, np.int64)
-        encoded[: 1 + 3 * rank] = [address, *shape, *strides, 2, *box]
+        encoded[: 1 + 3 * rank] = [address, *shape, *strides, size, *box]
         return SimpleNamespace(getPtr=lambda: encoded.ctypes.data)

@@ -4,7 +4,9 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from rs_calib.quantiser import Quantiser
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
+from rs_engine.loading import load_model
 from rs_engine.patterns import as_bytes, texture
 
 
@@ -124,3 +126,11 @@ COVERED = [srvgg, dense, wide, awkward]
 def write(folder, build, seed=0, **options):
     graph = Graph(seed)
     return graph.save(folder / f"{build.__name__}.onnx", build(graph), **options)
+
+
+def write_int8(path, count=8):
+    """A calibrated copy of a model, beside it."""
+    model = load_model(path)
+    quantiser = Quantiser(model, [picture(24, 24, seed=i) for i in range(count)], lambda _: None)
+    path.with_suffix(".int8.onnx").write_bytes(quantiser.write(quantiser.layers).to_bytes())
+    return path.with_suffix(".int8.onnx")

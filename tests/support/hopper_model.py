@@ -17,15 +17,16 @@ from support.fake_driver import memory
 class Descriptor:
     layout = None
 
-    def __init__(self, encoded, declared_box):
-        self.block_shape = declared_box
+    def __init__(self, encoded, declared_box, itemsize):
+        self.block_shape, self.dtype = declared_box, {1: tl.int8, 2: tl.float16}[itemsize]
         shape, strides, self.box = encoded[1 : 1 + 3 * len(declared_box)].reshape(3, -1)
-        values = memory(int(encoded[0]), int(2 + (shape - 1) @ strides)).view(np.float16)
+        values = memory(int(encoded[0]), int(itemsize + (shape - 1) @ strides))
+        values = values.view(np.int8 if itemsize == 1 else np.float16)
         self._tensor = np.lib.stride_tricks.as_strided(values, shape, strides)
 
     def read(self, origin):
         """One box, with zeros outside the tensor."""
-        box = np.zeros(self.box, np.float16)
+        box = np.zeros(self.box, self._tensor.dtype)
         axes = [
             index(first) + np.arange(size) for first, size in zip(origin, self.box, strict=True)
         ]
@@ -41,26 +42,28 @@ class Shared:
 
     layout = None
 
-    def __init__(self, values, shape):
-        self.values, self.shape = values, [index(size) for size in shape]
+    def __init__(self, values, dtype, shape):
+        self.values, self.dtype, self.shape = values, dtype, [index(size) for size in shape]
 
     def index(self, position):
         assert 0 <= index(position) < self.shape[0]
-        return Shared(self.values[index(position) * prod(self.shape[1:]) :], self.shape[1:])
+        return Shared(
+            self.values[index(position) * prod(self.shape[1:]) :], self.dtype, self.shape[1:]
+        )
 
     def _reinterpret(self, dtype, shape, layout):
-        return Shared(self.values, shape)
+        return Shared(self.values, dtype, shape)
 
     def permute(self, order):
         return self.matrix().transpose(order)
 
     def matrix(self):
-        return self.values[: prod(self.shape)].reshape(self.shape).astype(np.float32)
+        return self.values[: prod(self.shape)].reshape(self.shape).astype(np.float64)
 
 
 def _allocate(dtype, shape, layout):
     size = prod(map(index, shape))
-    return Shared(np.full(size, np.nan, np.float16 if dtype == tl.float16 else object), shape)
+    return Shared(np.full(size, np.nan, object if dtype == tl.int64 else np.float16), dtype, shape)
 
 
 def _init(barrier, count):
@@ -92,11 +95,11 @@ def _wait(barrier, parity):
 
 def _multiply(left, right, total, use_acc=True, is_async=False):
     product = left.matrix() @ right + (total.handle.data if use_acc else 0)
-    return tl.tensor(TensorHandle(product, tl.float32), total.type)
+    assert total.dtype == tl.float32 or np.isfinite(product).all()
+    return tl.tensor(TensorHandle(product.astype(total.handle.data.dtype), total.dtype), total.type)
 
 
 class _Language:
-    float16, int64 = tl.float16, tl.int64
     allocate_shared_memory = staticmethod(_allocate)
 
     def __getattr__(self, name):

@@ -88,7 +88,7 @@ class _Arguments:
             for _ in range(2 * len(kind.box)):
                 self._take(np.int32)
             self.addresses.append(int(encoded[0]))
-            return hopper_model.Descriptor(encoded, kind.box)
+            return hopper_model.Descriptor(encoded, *kind)
         value, triton_type = self._take(_SCALARS.get(kind, np.uint64)), tl.str_to_ty(kind, None)
         if kind.startswith("*"):
             assert value.item() % 16 == 0, "the compiler was promised aligned pointers"

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from rs_engine.backends.fused.variant import Parameter, TensorMap, Variant
+from rs_engine.backends.fused.variant import ELEMENT_TYPES, Parameter, TensorMap, Variant
 from rs_engine.cache import cached
 from rs_engine.cuda.kernel import Binary
 from rs_engine.errors import BackendError
@@ -19,22 +19,20 @@ TRITON_RELEASE = "3.6."
 
 
 def compile_variant(variant: Variant, capability: int) -> Binary:
-    entry = cached(
-        [_toolchain(), variant.key, str(capability)], lambda: _build(variant, capability)
-    )
+    entry = cached([toolchain(), variant.key, str(capability)], lambda: _build(variant, capability))
     header, cubin = entry.split(b"\n", 1)
     return Binary(cubin=cubin, **json.loads(header))
 
 
 @cache
-def _toolchain() -> str:
+def toolchain() -> str:
     try:
         version = importlib.metadata.version("triton")
     except importlib.metadata.PackageNotFoundError as error:
         raise BackendError("Triton is not installed: install the cuda12 or cuda13 extra") from error
     if not version.startswith(TRITON_RELEASE):
         raise BackendError(f"it needs Triton {TRITON_RELEASE}x, not {version}")
-    sources = [Path(__file__), *sorted(Path(__file__).with_name("kernels").glob("*.py"))]
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return version + hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
@@ -69,8 +67,9 @@ def _spell(parameter: Parameter) -> Any:
     if isinstance(parameter, list):
         return tuple(map(_spell, parameter))
     if isinstance(parameter, TensorMap):
-        layout = NVMMASharedLayout(2 * parameter.box[-1], 16, len(parameter.box))
-        return f"tensordesc<fp16[{','.join(map(str, parameter.box))}],{layout!r}>"
+        box, itemsize = parameter
+        layout = NVMMASharedLayout(itemsize * box[-1], 8 * itemsize, len(box))
+        return f"tensordesc<{ELEMENT_TYPES[itemsize]}[{','.join(map(str, box))}],{layout!r}>"
     return parameter
 
 

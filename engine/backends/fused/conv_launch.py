@@ -7,10 +7,10 @@ from math import ceil
 
 import numpy as np
 
-from rs_engine.backends.fused.network import HALF_BYTES, Conv, Plane
-from rs_engine.backends.fused.variant import Parameter, TensorMap, Variant
+from rs_engine.backends.fused.network import Conv, Plane
+from rs_engine.backends.fused.variant import ELEMENT_TYPES, Parameter, TensorMap, Variant
 from rs_engine.cuda.context import Device
-from rs_engine.cuda.kernel import Argument, half_tensor_map
+from rs_engine.cuda.kernel import Argument, tensor_map
 from rs_engine.pixels import Pixels, Shape
 
 
@@ -19,7 +19,7 @@ class ConvLaunch(ABC):
 
     def __init__(self, conv: Conv) -> None:
         self.conv = conv
-        self.out = len(conv.bias)
+        self.out, self.itemsize = len(conv.bias), conv.sources[0].itemsize
         self.chunk = min(plane.width for plane in conv.sources)
         self.chunks = [(p, first) for p in conv.sources for first in range(0, p.width, self.chunk)]
         used = np.flatnonzero(conv.weight.any(axis=(0, 1, 2))).tolist() or [1]
@@ -36,20 +36,27 @@ class ConvLaunch(ABC):
         """The number of programs and their arguments, given the sources' shape and addresses."""
 
     def constants(self) -> bytes:
-        """Bias and slope in FP32, then FP16 weights as (chunk, column, row, output, input)."""
-        conv = self.conv
-        slope = np.ones_like(conv.bias) if conv.slope is None else conv.slope
-        weight = conv.weight[self._output_order()][..., self.taps.start : self.taps.stop]
-        weight = weight.reshape(self.out, -1, self.chunk, 3, len(self.taps))
-        with np.errstate(over="ignore"):  # infinite weights are caught in the output
-            packed = weight.astype(np.float16).transpose(1, 4, 3, 0, 2)
-        return conv.bias.tobytes() + slope.tobytes() + packed.tobytes()
+        """The epilogue's three vectors, then weights as (chunk, column, row, output, input)."""
+        conv, ones = self.conv, np.ones_like(self.conv.bias)
+        if conv.quanta is None:
+            with np.errstate(over="ignore"):  # infinite weights are caught in the output
+                weight: Pixels = conv.weight.astype(np.float16)
+            unit = ones
+        else:
+            weight = np.rint(conv.weight / conv.quanta[:, None, None, None]).astype(np.int8)
+            unit = conv.quanta * np.float32(conv.sources[0].quantum)
+        weight = weight[self._output_order()][..., self.taps.start : self.taps.stop]
+        packed = weight.reshape(self.out, -1, self.chunk, 3, len(self.taps)).transpose(
+            1, 4, 3, 0, 2
+        )
+        slope = ones if conv.slope is None else conv.slope
+        return b"".join(array.tobytes() for array in (conv.bias, slope, unit, packed))
 
     def _output_order(self) -> Pixels:
         return np.arange(self.out)
 
     def _weights_at(self, constants: int) -> int:
-        return constants + 2 * self.conv.bias.nbytes
+        return constants + 3 * self.conv.bias.nbytes
 
     def _common_parameters(self) -> dict[str, Parameter]:
         addends = len(self.conv.addends)
@@ -57,7 +64,8 @@ class ConvLaunch(ABC):
             "vectors": "*fp32",
             "addends": ["*fp16"] * addends,
             "gains": ["fp32"] * addends,
-            "outputs": ["*fp16"] * len(self.conv.outputs),
+            "outputs": [_pointer_to(plane) for plane in self.conv.outputs],
+            "levels_per_unit": ["fp32"] * len(self.conv.outputs),
             **dict.fromkeys(["batch", "height", "width"], "i32"),
         }
 
@@ -67,6 +75,7 @@ class ConvLaunch(ABC):
             "TAPS": len(self.taps),
             "STEP": self.conv.step,
             "ACTIVATION_AT": -1 if self.conv.slope is None else len(self.conv.before),
+            "PARTS": self.out // self.conv.outputs[0].width,
         }
 
     def _common_arguments(
@@ -76,13 +85,14 @@ class ConvLaunch(ABC):
         first_pixel = conv.phase[0] * conv.step * shape.width + conv.phase[1]
 
         def at_phase(plane: Plane) -> Argument:
-            return ctypes.c_uint64(planes[plane] + first_pixel * plane.width * HALF_BYTES)
+            return ctypes.c_uint64(planes[plane] + first_pixel * plane.width * plane.itemsize)
 
         return [
             ctypes.c_uint64(constants),
             *(at_phase(addend.plane) for addend in conv.addends),
             *(ctypes.c_float(addend.gain) for addend in conv.addends),
             *map(at_phase, conv.outputs),
+            *(ctypes.c_float(1 / (plane.quantum or 1)) for plane in conv.outputs),
             *map(ctypes.c_int32, shape),
         ]
 
@@ -92,7 +102,8 @@ class PortableLaunch(ConvLaunch):
 
     @property
     def variant(self) -> Variant:
-        inputs: dict[str, Parameter] = {"sources": ["*fp16"] * len(self.chunks), "packed": "*fp16"}
+        pointer = _pointer_to(self.conv.sources[0])
+        inputs: dict[str, Parameter] = {"sources": [pointer] * len(self.chunks), "packed": pointer}
         sizes: dict[str, int | tuple[int, ...]] = {
             "OUT": self.out,
             "CHUNK": self.chunk,
@@ -111,7 +122,10 @@ class PortableLaunch(ConvLaunch):
         self, shape: Shape, planes: Mapping[Plane, int], constants: int
     ) -> tuple[int, list[Argument]]:
         return ceil(shape.pixels / self.BLOCK), [
-            *(ctypes.c_uint64(planes[plane] + first * HALF_BYTES) for plane, first in self.chunks),
+            *(
+                ctypes.c_uint64(planes[plane] + first * plane.itemsize)
+                for plane, first in self.chunks
+            ),
             ctypes.c_uint64(self._weights_at(constants)),
             *self._common_arguments(shape, planes, constants),
         ]
@@ -127,13 +141,14 @@ class HopperLaunch(ConvLaunch):
         # Narrow layers wait on memory, so two programs share each multiprocessor.
         self._together = 2 if self.out <= 32 and self.out * inputs <= 32 * 32 else 1
         self._programs = self._together * device.multiprocessors
-        self._stages = 4 if inputs <= 80 else 2
+        self._stages = 4 if inputs * self.itemsize <= 192 else 2
 
     @property
     def variant(self) -> Variant:
         inputs: dict[str, Parameter] = {
-            "sources": [TensorMap((1, 1, self.STRIP, self.chunk))] * len(self.chunks),
-            "packed": TensorMap((self.out, self.chunk)),
+            "sources": [TensorMap((1, 1, self.STRIP, self.chunk), self.itemsize)]
+            * len(self.chunks),
+            "packed": TensorMap((self.out, self.chunk), self.itemsize),
         }
         registers = 256 // self._together
         return Variant(
@@ -150,19 +165,26 @@ class HopperLaunch(ConvLaunch):
         arguments: list[Argument] = []
         for plane, first in self.chunks:
             row = shape.width * plane.width
-            arguments += _descriptor(
-                planes[plane] + first * HALF_BYTES,
+            arguments += self._descriptor(
+                planes[plane] + first * plane.itemsize,
                 (*shape, self.chunk),
                 (shape.height * row, row, plane.width, 1),
                 # Wider than the declared type, which Triton holds to powers of two.
                 (1, 1, self.STRIP + 2, self.chunk),
             )
         rows = len(self.chunks) * len(self.taps) * 3 * self.out
-        arguments += _descriptor(
+        arguments += self._descriptor(
             self._weights_at(constants), (rows, self.chunk), (self.chunk, 1), (self.out, self.chunk)
         )
         arguments += self._common_arguments(shape, planes, constants)
         return self._programs, [*arguments, ctypes.c_int32(self._direction)]
+
+    def _descriptor(
+        self, address: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
+    ) -> list[Argument]:
+        """Triton passes a descriptor as its tensor map, then its shape, then its strides."""
+        encoded = tensor_map(address, self.itemsize, shape, strides, box)
+        return [encoded, *map(ctypes.c_int32, shape), *map(ctypes.c_int64, strides)]
 
     def _output_order(self) -> Pixels:
         """Tensor cores deal columns to threads in pairs; this gives each adjacent channels."""
@@ -177,9 +199,5 @@ def launches_for(convs: Sequence[Conv], device: Device) -> list[ConvLaunch]:
     return [HopperLaunch(conv, device, (-1) ** i) for i, conv in enumerate(convs)]
 
 
-def _descriptor(
-    address: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
-) -> list[Argument]:
-    """Triton passes a descriptor as its tensor map, then its shape, then its strides."""
-    tensor_map = half_tensor_map(address, shape, strides, box)
-    return [tensor_map, *map(ctypes.c_int32, shape), *map(ctypes.c_int64, strides)]
+def _pointer_to(plane: Plane) -> str:
+    return f"*{ELEMENT_TYPES[plane.itemsize]}"

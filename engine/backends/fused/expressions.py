@@ -1,5 +1,6 @@
 """Tensors that are not yet computed, and the algebra that folds operations into convolutions."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias
@@ -11,6 +12,7 @@ from rs_engine.errors import BackendError
 from rs_engine.graph.nodes import block_order
 
 _WIDEST = PLANE_WIDTHS[-1]
+_NARROWEST_INT8 = 32  # tensor cores take 32 bytes at a time
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Stored:
     planes: tuple[Plane, ...]
     zoom: int = 1
     gain: float = 1.0
+    quantum: float | None = None  # the graph rounds the planes' values to multiples of this
 
     @property
     def channels(self) -> int:
@@ -44,6 +47,7 @@ class Pending:
     before: tuple[Stored, ...] = ()
     after: tuple[Stored, ...] = ()
     shuffle: int = 1
+    quanta: Floats | None = None  # the weights are multiples of these, one for each output
 
     @property
     def channels(self) -> int:
@@ -67,10 +71,20 @@ class Builder:
     def __init__(self, bands: int) -> None:
         self.image = Stored((Plane(bands, 1),))
         self._convs: list[Conv] = []
+        self._int8_twins: dict[Plane, dict[float, Plane]] = defaultdict(dict)
+        self._int8_layers = 0
 
-    def convolve(self, tensor: Tensor, weight: Floats, bias: Floats) -> Pending:
+    def convolve(
+        self, tensor: Tensor, weight: Floats, bias: Floats, quanta: Floats | None = None
+    ) -> Pending:
         source = self.store(tensor)
-        return Pending(replace(source, gain=1.0), weight * np.float32(source.gain), bias)
+        pending = Pending(replace(source, gain=1.0), weight, bias, quanta=quanta)
+        return _reweighted(pending, source.gain)
+
+    def quantise(self, tensor: Tensor, quantum: float) -> Stored:
+        """Only INT8 convolutions see the rounding. Other readers keep the finer values."""
+        stored = self.store(tensor)
+        return replace(stored, quantum=quantum / abs(stored.gain) if stored.gain else None)
 
     def activate(self, tensor: Tensor, slope: Floats) -> Pending:
         if isinstance(tensor, Stored) or not tensor.is_linear:
@@ -84,8 +98,7 @@ class Builder:
             stored = self.store(tensor)
             return replace(stored, gain=stored.gain * factor)
         return replace(
-            tensor,
-            weight=tensor.weight * np.float32(factor),
+            _reweighted(tensor, factor),
             bias=tensor.bias * np.float32(factor),
             before=tuple(replace(term, gain=term.gain * factor) for term in tensor.before),
             after=tuple(replace(term, gain=term.gain * factor) for term in tensor.after),
@@ -101,7 +114,8 @@ class Builder:
             # The enlarged term becomes more input channels, which every phase copies through.
             copy = np.tile(_identity(term.channels) * term.gain, (term.zoom**2, 1, 1, 1))
             source = Stored(total.source.planes + term.planes)
-            return replace(total, source=source, weight=np.concatenate([total.weight, copy], 1))
+            weight = np.concatenate([total.weight, copy], 1)
+            return replace(total, source=source, weight=weight, quanta=None)
         if term.zoom > 1 or [plane.channels for plane in term.planes] != _split(term.channels):
             term = self.store(self._copy(term))
         if total.is_linear:
@@ -112,7 +126,9 @@ class Builder:
         parts = [self.store(tensor) for tensor in tensors]
         if len({part.scale for part in parts}) > 1:
             raise BackendError("a Concat joins tensors of different sizes")
-        return Stored(tuple(plane for part in parts for plane in self._plain(part).planes))
+        parts = [self._plain(part) for part in parts]
+        quantum = parts[0].quantum if len({part.quantum for part in parts}) == 1 else None
+        return Stored(tuple(plane for part in parts for plane in part.planes), quantum=quantum)
 
     def enlarge(self, tensor: Tensor, factor: int) -> Stored:
         stored = self.store(tensor)
@@ -122,16 +138,15 @@ class Builder:
         if isinstance(tensor, Stored) or not _can_shuffle(tensor):
             tensor = self._copy(self._plain(self.store(tensor)))
         order = block_order(tensor.channels, factor, mode)
-        slope = None if tensor.slope is None else tensor.slope[order]
-        return Pending(
-            tensor.source, tensor.weight[order], tensor.bias[order], slope, (), (), factor
-        )
+        slope, quanta = (None if v is None else v[order] for v in (tensor.slope, tensor.quanta))
+        weight, bias = tensor.weight[order], tensor.bias[order]
+        return Pending(tensor.source, weight, bias, slope, shuffle=factor, quanta=quanta)
 
     def store(self, tensor: Tensor) -> Stored:
         if isinstance(tensor, Stored):
             return tensor
         planes = tuple(Plane(channels, tensor.scale) for channels in _split(tensor.channels))
-        step = tensor.source.zoom * tensor.shuffle
+        tensor, step = self._in_int8_if_possible(tensor), tensor.source.zoom * tensor.shuffle
         for (y, x), (index, plane) in product(np.ndindex(step, step), enumerate(planes)):
             self._convs.append(_conv(tensor, index, plane, (y, x)))
         return Stored(planes)
@@ -144,7 +159,27 @@ class Builder:
         result = self._plain(self.store(tensor))
         if len(result.planes) > 1:
             result = self.store(self._copy(result))
-        return Network(self.image.planes[0], tuple(self._convs), result.planes[0], shuffle)
+        read = {*result.planes, *(p for conv in self._convs for p in conv.planes[:-1])}
+        convs = []
+        for conv in self._convs:
+            forms = (*conv.outputs, *self._int8_twins[conv.outputs[0]].values())
+            if outputs := tuple(plane for plane in forms if plane in read):
+                convs.append(replace(conv, outputs=outputs))
+        image = self.image.planes[0]
+        return Network(image, tuple(convs), result.planes[0], shuffle, self._int8_layers)
+
+    def _in_int8_if_possible(self, pending: Pending) -> Pending:
+        """Reads INT8 twins of the sources, which their producers will write as well or instead."""
+        source, quantum = pending.source, pending.source.quantum
+        fits = all(p.width >= _NARROWEST_INT8 and p not in self.image.planes for p in source.planes)
+        if pending.quanta is None or quantum is None or source.zoom > 1 or not fits:
+            return replace(pending, quanta=None)
+        self._int8_layers += 1
+        twins = tuple(
+            self._int8_twins[plane].setdefault(quantum, replace(plane, quantum=quantum))
+            for plane in source.planes
+        )
+        return replace(pending, source=Stored(twins))
 
     def _copy(self, tensor: Tensor) -> Pending:
         """An identity convolution, for operations that have no other to join."""
@@ -153,6 +188,11 @@ class Builder:
 
     def _plain(self, stored: Stored) -> Stored:
         return stored if (stored.zoom, stored.gain) == (1, 1) else self.store(self._copy(stored))
+
+
+def _reweighted(pending: Pending, factor: float) -> Pending:
+    quanta = pending.quanta * np.float32(factor) if pending.quanta is not None and factor else None
+    return replace(pending, weight=pending.weight * np.float32(factor), quanta=quanta)
 
 
 def _terms(pending: Pending) -> tuple[Stored, ...]:
@@ -190,8 +230,8 @@ def _conv(pending: Pending, index: int, output: Plane, phase: tuple[int, int]) -
     if pending.shuffle > 1:
         first += (phase[0] * pending.shuffle + phase[1]) * pending.channels
 
-    def for_output(array: Floats) -> Floats:
-        padded = np.zeros((output.width, *array.shape[1:]), np.float32)
+    def for_output(array: Floats, padding: float = 0) -> Floats:
+        padded = np.full((output.width, *array.shape[1:]), padding, np.float32)
         padded[: output.channels] = array[first : first + output.channels]
         return padded
 
@@ -208,4 +248,5 @@ def _conv(pending: Pending, index: int, output: Plane, phase: tuple[int, int]) -
         tuple(Addend(term.planes[index], term.gain) for term in pending.before),
         tuple(Addend(term.planes[index], term.gain) for term in pending.after),
         phase,
+        None if pending.quanta is None else for_output(pending.quanta, padding=1),
     )

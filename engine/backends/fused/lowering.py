@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from rs_engine.backends.fused.expressions import Builder, Tensor
+from rs_engine.backends.fused.expressions import Builder, Stored, Tensor
 from rs_engine.backends.fused.network import PLANE_WIDTHS, Floats, Network
 from rs_engine.errors import BackendError
 from rs_engine.graph.nodes import constant_of, options_of, repeat_factor
+from rs_engine.graph.precision import QUANTISING
 from rs_engine.model import Model
 
 
@@ -26,10 +27,15 @@ class _Lowering:
         self._graph = graph
         self._builder = Builder(bands)
         self._tensors: dict[ir.Value | None, Tensor] = {graph.inputs[0]: self._builder.image}
+        self._folded: dict[ir.Value | None, Floats] = {}
+        self._quanta: dict[ir.Value | None, Floats] = {}
 
     def run(self) -> Network:
         for node in self._graph:
             if node.op_type == "Constant":
+                continue
+            if node.op_type in QUANTISING and node.inputs[0] not in self._tensors:
+                self._quantise_weights(node)
                 continue
             tensor, (output, *_) = self._apply(node), node.outputs
             self._tensors[output] = (
@@ -41,13 +47,21 @@ class _Lowering:
         builder = self._builder
         options = options_of(node)
         tensors = [self._tensors[value] for value in node.inputs if value in self._tensors]
-        others = [_constant(v) for v in node.inputs if v is not None and v not in self._tensors]
+        others = [
+            self._constant(v) for v in node.inputs if v is not None and v not in self._tensors
+        ]
         match node.op_type if node.domain == "" else None, tensors, others:
             case "Conv", [x], [weight, *bias] if _is_plain_conv(weight, options):
                 margin = (3 - weight.shape[-1]) // 2
                 weight = np.pad(weight, [(0, 0), (0, 0), (margin, margin), (margin, margin)])
                 zeros = np.zeros(len(weight), np.float32)
-                return builder.convolve(x, weight, bias[0] if bias else zeros)
+                return builder.convolve(
+                    x, weight, bias[0] if bias else zeros, self._quanta.get(node.inputs[1])
+                )
+            case "QuantizeLinear", [x], [scale, _] if scale.size == 1 and _is_symmetric(node):
+                return builder.quantise(x, scale.item())
+            case "DequantizeLinear", [x], [scale, _] if isinstance(x, Stored) and x.quantum:
+                return builder.multiply(x, scale.item() / (x.quantum * abs(x.gain)))
             case "Relu", [x], []:
                 return builder.activate(x, np.zeros(1, np.float32))
             case "LeakyRelu", [x], []:
@@ -70,12 +84,27 @@ class _Lowering:
                 return x  # the output is clamped anyway
         raise BackendError(f"it has no kernel for the {node.op_type} node {node.name!r}")
 
+    def _quantise_weights(self, node: ir.Node) -> None:
+        values, scale = self._constant(node.inputs[0]), self._constant(node.inputs[1])
+        if not _is_symmetric(node) or (scale.size > 1 and options_of(node).get("axis") != 0):
+            raise BackendError(f"{node.name!r} is not symmetric INT8 for each output channel")
+        quanta = np.broadcast_to(scale, len(values))
+        spread = quanta.reshape(-1, *[1] * (values.ndim - 1))
+        if node.op_type == "QuantizeLinear":
+            self._folded[node.outputs[0]] = np.rint(values / spread).clip(-128, 127)
+        else:
+            self._folded[node.outputs[0]], self._quanta[node.outputs[0]] = values * spread, quanta
 
-def _constant(value: ir.Value) -> Floats:
-    array = constant_of(value)
-    if array is None:
-        raise BackendError(f"{value.name!r} is neither an image nor a constant")
-    return array.astype(np.float32, copy=False)
+    def _constant(self, value: ir.Value | None) -> Floats:
+        array = self._folded[value] if value in self._folded else constant_of(value)
+        if array is None:
+            raise BackendError(f"{value and value.name!r} is neither an image nor a constant")
+        return array.astype(np.float32, copy=False)
+
+
+def _is_symmetric(node: ir.Node) -> bool:
+    zero = constant_of([*node.inputs, None][2])
+    return zero is not None and zero.dtype == np.int8 and not zero.any()
 
 
 def _is_plain_conv(weight: Floats, options: dict[str, Any]) -> bool:

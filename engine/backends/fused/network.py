@@ -9,18 +9,22 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float32]
 
 PLANE_WIDTHS = (16, 32, 64)
-HALF_BYTES = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """An FP16 tensor of (batch, height, width, `self.width`), `scale` times the input's size.
+    """A tensor of (batch, height, width, `self.width`), `scale` times the input's size.
 
     Wider tensors and concatenations are lists of planes, so a concatenation moves no data.
     """
 
     channels: int
     scale: int
+    quantum: float | None = None  # if it is INT8 and not FP16, what one level stands for
+
+    @property
+    def itemsize(self) -> int:
+        return 2 if self.quantum is None else 1
 
     @property
     def width(self) -> int:
@@ -29,7 +33,7 @@ class Plane:
 
     @property
     def bytes_per_input_pixel(self) -> int:
-        return HALF_BYTES * self.width * self.scale**2
+        return self.itemsize * self.width * self.scale**2
 
 
 class Addend(NamedTuple):
@@ -41,8 +45,9 @@ class Addend(NamedTuple):
 class Conv:
     """One launch: outputs = leaky(conv3x3(sources) + bias + before) + after.
 
-    The arrays span the planes' padded widths. Outputs that are larger than the sources are
-    written at one `phase` of each block of pixels.
+    The arrays span the planes' padded widths, in real units. Each output takes all the channels,
+    or else two take half each. Outputs that are larger than the sources are written at one
+    `phase` of each block of pixels.
     """
 
     sources: tuple[Plane, ...]
@@ -53,6 +58,7 @@ class Conv:
     before: tuple[Addend, ...] = ()
     after: tuple[Addend, ...] = ()
     phase: tuple[int, int] = (0, 0)
+    quanta: Floats | None = None  # with INT8 sources: one level of each output's weights
 
     @property
     def step(self) -> int:
@@ -75,3 +81,4 @@ class Network:
     convs: tuple[Conv, ...]
     result: Plane
     shuffle: int
+    int8_layers: int

@@ -7,8 +7,8 @@ import numpy as np
 
 from rs_engine.backends.fused.network import PLANE_WIDTHS, Addend, Conv, Network, Plane
 
-# The weights for this many input channels fill most of a multiprocessor's shared memory.
-MOST_INPUTS = 128
+# The weights for this many bytes of input a pixel fill most of a multiprocessor's shared memory.
+MOST_INPUT_BYTES = 256
 
 
 def optimise(network: Network) -> Network:
@@ -24,6 +24,7 @@ def _can_pair(first: Conv, second: Conv) -> bool:
     return (
         second.sources == first.sources + first.outputs
         and len(first.bias) == len(second.bias) < PLANE_WIDTHS[-1]
+        and len(first.outputs) == 1
         and first.step == second.step == 1
         and not first.addends
     )
@@ -32,13 +33,14 @@ def _can_pair(first: Conv, second: Conv) -> bool:
 def _pair(first: Conv, second: Conv) -> tuple[Conv, Conv]:
     """One wide pass over the common inputs, which tensor cores prefer to two narrow ones."""
     common = first.weight.shape[1]
-    partial = replace(second.outputs[0])
+    partial = replace(second.outputs[0], quantum=None)
     wide = Conv(
         first.sources,
         (*first.outputs, partial),
         np.concatenate([first.weight, second.weight[:, :common]]),
         np.concatenate([first.bias, np.zeros_like(second.bias)]),
         None if first.slope is None else np.concatenate([first.slope, np.ones_like(first.slope)]),
+        quanta=None if first.quanta is None else np.ravel([first.quanta, second.quanta]),
     )
     before = (*second.before, Addend(partial, 1.0))
     return wide, replace(
@@ -49,13 +51,15 @@ def _pair(first: Conv, second: Conv) -> tuple[Conv, Conv]:
 def _split(conv: Conv) -> Iterator[Conv]:
     """Sums too many inputs in parts. The first inputs go last: one is often the residual too."""
     ends = np.cumsum([plane.width for plane in conv.sources])
-    kept = int(np.searchsorted(ends, MOST_INPUTS, side="right"))
+    kept = int(np.searchsorted(ends * conv.sources[0].itemsize, MOST_INPUT_BYTES, side="right"))
     if kept == len(conv.sources):
         yield conv
         return
     head, tail = np.split(conv.weight, [ends[kept - 1]], axis=1)
     partial = Plane(len(conv.bias), conv.outputs[0].scale)
     zeros = np.zeros_like(conv.bias)
-    yield from _split(Conv(conv.sources[kept:], (partial,), tail, zeros, phase=conv.phase))
+    yield from _split(
+        Conv(conv.sources[kept:], (partial,), tail, zeros, phase=conv.phase, quanta=conv.quanta)
+    )
     before = (*conv.before, Addend(partial, 1.0))
     yield replace(conv, sources=conv.sources[:kept], weight=head, before=before)

@@ -4,7 +4,7 @@ import ctypes
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 
-from rs_engine.backends.contract import EDGE_DTYPES, Buffers
+from rs_engine.backends.contract import BYTES, FLOATS, Buffers, Work
 from rs_engine.backends.fused import compiler, passes
 from rs_engine.backends.fused.conv_launch import ConvLaunch, launches_for
 from rs_engine.backends.fused.edge_launch import ReadLaunch, WriteLaunch
@@ -24,22 +24,20 @@ _UNUSED_SCRATCH_POINTERS = [ctypes.c_uint64(0)] * 2  # Triton appends these to e
 
 
 class FusedPlan:
-    capturable = True
-    precision: Precision = "fp16"
-
     def __init__(self, model: Model, precision: Precision, device: Device) -> None:
-        if precision not in ("auto", "fp16"):
-            raise BackendError(f"it runs in fp16, not {precision}")
+        if precision not in ("fp16", "int8"):
+            raise BackendError(f"it runs in fp16 or int8, not {precision}")
         if device.capability < _OLDEST_CAPABILITY:
             raise BackendError(
                 f"it needs sm_{_OLDEST_CAPABILITY}, and this is sm_{device.capability}"
             )
+        self.precision: Precision = precision
+        self.identity = compiler.toolchain()
         self._network = network = passes.optimise(lower(model))
         self._layout = ScratchLayout.of(network)
-        self.bytes_per_pixel = self._layout.size
         self._convs = launches_for(network.convs, device)
-        self._reads = {dtype: ReadLaunch(network, dtype) for dtype in EDGE_DTYPES}
-        self._writes = {dtype: WriteLaunch(network, dtype) for dtype in EDGE_DTYPES}
+        self._reads = {dtype: ReadLaunch(network, dtype) for dtype in (BYTES, FLOATS)}
+        self._writes = {dtype: WriteLaunch(network, dtype) for dtype in (BYTES, FLOATS)}
 
         launches: list[ConvLaunch | ReadLaunch | WriteLaunch] = [*self._convs]
         launches += [*self._reads.values(), *self._writes.values()]
@@ -62,10 +60,10 @@ class FusedPlan:
             self.close()
             raise
 
-    def scratch_bytes(self, shape: Shape) -> int:
+    def scratch_bytes(self, shape: Shape, dtype: DType) -> int:
         return self._layout.size * _aligned_pixels(shape)
 
-    def enqueue(self, stream: Stream, shape: Shape, dtype: DType, buffers: Buffers) -> None:
+    def bind(self, stream: Stream, shape: Shape, dtype: DType, buffers: Buffers) -> Work:
         network, pixels = self._network, _aligned_pixels(shape)
         planes = {
             plane: buffers.scratch + at * pixels for plane, at in self._layout.offsets.items()
@@ -74,16 +72,21 @@ class FusedPlan:
         def launch(key: str, programs: int, arguments: list[Argument]) -> None:
             self._kernels[key].launch(stream, programs, [*arguments, *_UNUSED_SCRATCH_POINTERS])
 
-        read, write = self._reads[dtype], self._writes[dtype]
-        launch(read.variant.key, *read.bind(shape, buffers.image, planes[network.image]))
-        for conv, offset in zip(self._convs, self._constant_offsets, strict=False):
-            sources = shape.scaled(conv.conv.sources[0].scale)
-            launch(conv.variant.key, *conv.bind(sources, planes, self._constants.address + offset))
-        last = shape.scaled(network.result.scale)
-        launch(
-            write.variant.key,
-            *write.bind(last, planes[network.result], buffers.result, buffers.status),
-        )
+        def enqueue() -> None:
+            read, write = self._reads[dtype], self._writes[dtype]
+            launch(read.variant.key, *read.bind(shape, buffers.image, planes[network.image]))
+            for conv, offset in zip(self._convs, self._constant_offsets, strict=False):
+                sources, constants = conv.conv.sources, self._constants.address + offset
+                launch(
+                    conv.variant.key, *conv.bind(shape.scaled(sources[0].scale), planes, constants)
+                )
+            last = (shape.scaled(network.result.scale), planes[network.result])
+            launch(write.variant.key, *write.bind(*last, buffers.result, buffers.status))
+
+        return Work(enqueue, capturable=True)
+
+    def int8_layers(self) -> int:
+        return self._network.int8_layers
 
     def close(self) -> None:
         for kernel in self._kernels.values():
@@ -93,4 +96,4 @@ class FusedPlan:
 
 def _aligned_pixels(shape: Shape) -> int:
     """Rounded up so that every plane starts on a cache line."""
-    return -(-shape.pixels // 8) * 8
+    return -(-shape.pixels // 4) * 4

@@ -5,10 +5,13 @@ from typing import NamedTuple, TypeAlias
 
 
 class TensorMap(NamedTuple):
-    """The type of an argument that Hopper's copy engine reads in FP16 boxes of this shape."""
+    """The type of an argument that Hopper's copy engine reads in boxes of this shape."""
 
     box: tuple[int, ...]
+    itemsize: int
 
+
+ELEMENT_TYPES = {1: "i8", 2: "fp16"}  # by size
 
 # A scalar or pointer is spelled as Triton does: "i32", "*fp16".
 Parameter: TypeAlias = "str | TensorMap | list[Parameter]"

@@ -19,13 +19,18 @@ PITCH = gl.constexpr(72)  # the swizzle pattern repeats every 8 pixels
 
 
 @gluon.constexpr_function
-def _swizzled(channels: int, rank: int = 2) -> gl.NVMMASharedLayout:
-    return gl.NVMMASharedLayout(2 * channels, 16, rank)
+def _bytes(count: int, dtype: gl.dtype) -> int:
+    return int(count * dtype.primitive_bitwidth // 8)
 
 
 @gluon.constexpr_function
-def _accumulator(channels: int) -> gl.NVMMADistributedLayout:
-    return gl.NVMMADistributedLayout([3, 0], [4, 1], [16, channels, 16])
+def _swizzled(channels: int, dtype: gl.dtype) -> gl.NVMMASharedLayout:
+    return gl.NVMMASharedLayout(_bytes(channels, dtype), dtype.primitive_bitwidth)
+
+
+@gluon.constexpr_function
+def _accumulator(channels: int, dtype: gl.dtype) -> gl.NVMMADistributedLayout:
+    return gl.NVMMADistributedLayout([3, 0], [4, 1], [16, channels, 32 // _bytes(1, dtype)])
 
 
 @gluon.constexpr_function
@@ -42,7 +47,7 @@ def _stored(channels: int) -> gl.DistributedLinearLayout:
 def _pixels_from(ring: gl.shared_memory_descriptor, first: gl.tensor) -> gl.tensor:
     """A strip that starts at any pixel: the hardware swizzles by address, so a tap is an offset."""
     CHUNK: gl.constexpr = ring.shape[1]
-    return ring.index(first)._reinterpret(gl.float16, [STRIP, CHUNK], _swizzled(CHUNK))
+    return ring.index(first)._reinterpret(ring.dtype, [STRIP, CHUNK], _swizzled(CHUNK, ring.dtype))
 
 
 @gluon.jit
@@ -84,10 +89,10 @@ def _fetch(
 ) -> None:
     CHUNK: gl.constexpr = ring.shape[1]
     _, image, y, x = place
-    mbarrier.expect(arrived.index(stage), len(sources) * LOADED * CHUNK * 2, wanted)
+    mbarrier.expect(arrived.index(stage), _bytes(len(sources) * LOADED * CHUNK, ring.dtype), wanted)
     for i in gl.static_range(len(sources)):
         row = ring.index((stage * len(sources) + i) * PITCH)
-        row = row._reinterpret(gl.float16, sources[i].block_shape, sources[i].layout)
+        row = row._reinterpret(ring.dtype, sources[i].block_shape, sources[i].layout)
         at = [image, y, x - 1, 0]
         tma.async_copy_global_to_shared(sources[i], at, arrived.index(stage), row, wanted)
 
@@ -101,14 +106,19 @@ def _work(
     FIRST_TAP: gl.constexpr,
     STEP: gl.constexpr,
     ACTIVATION_AT: gl.constexpr,
+    PARTS: gl.constexpr,
 ) -> None:
     weights, weights_arrived = shared
     ring, arrived = own
-    sources, vectors, addends, gains, outputs, batch, height, width, direction = arguments
+    sources, vectors, addends, gains, outputs, levels_per_unit, sizes = arguments
+    batch, height, width, direction = sizes
     OUT: gl.constexpr = weights.shape[1]
     CHUNK: gl.constexpr = weights.shape[2]
     TAPS: gl.constexpr = weights.shape[0] // (3 * len(sources))
     STAGES: gl.constexpr = arrived.shape[0]
+    SUM: gl.constexpr = gl.int32 if ring.dtype == gl.int8 else gl.float32
+    ONE_ROW: gl.constexpr = _accumulator(OUT, ring.dtype)
+    TWO_ROWS: gl.constexpr = _accumulator(2 * OUT, ring.dtype)
 
     line = batch * gl.cdiv(width, STRIP) * (height + 1)
     share = gl.cdiv(line - 1, 2 * gl.num_programs(0))
@@ -121,11 +131,11 @@ def _work(
         _fetch(sources, ring, arrived, i, ahead, i < rows)
         ahead = _advance(ahead, direction, height, width)
 
-    older = gl.zeros([STRIP, 2 * OUT], gl.float32, _accumulator(2 * OUT))
-    blank = gl.zeros([STRIP, OUT], gl.float32, _accumulator(OUT))
+    older = gl.zeros([STRIP, 2 * OUT], SUM, TWO_ROWS)
+    blank = gl.zeros([STRIP, OUT], SUM, ONE_ROW)
     column = gl.arange(0, STRIP, gl.SliceLayout(1, _stored(OUT)))
     channel = gl.arange(0, OUT, gl.SliceLayout(0, _stored(OUT)))
-    bias, slope = gl.load(vectors + channel), gl.load(vectors + OUT + channel)
+    per_channel = epilogue.load_vectors(vectors, channel)
     mbarrier.wait(weights_arrived, 0)
 
     for i in range(rows):
@@ -143,7 +153,7 @@ def _work(
             first = (stage * len(sources) + j // TAPS) * PITCH + FIRST_TAP + j % TAPS
             strip = _pixels_from(ring, first)
             # Two rows in one product read the strip once: shared memory is the bottleneck.
-            two = weights.index(3 * j)._reinterpret(gl.float16, [2 * OUT, CHUNK], weights.layout)
+            two = weights.index(3 * j)._reinterpret(ring.dtype, [2 * OUT, CHUNK], weights.layout)
             one = weights.index(3 * j + 2)
             older = hopper.warpgroup_mma(strip, two.permute((1, 0)), older, is_async=True)
             newest = hopper.warpgroup_mma(
@@ -155,23 +165,25 @@ def _work(
         ahead = _advance(ahead, direction, height, width)
 
         done, middle = older.reshape(STRIP, 2, OUT).permute(0, 2, 1).split()
-        middle = gl.convert_layout(middle, _accumulator(OUT), assert_trivial=True)
+        middle = gl.convert_layout(middle, ONE_ROW, assert_trivial=True)
         rolled = gl.join(middle, newest).permute(0, 2, 1).reshape(STRIP, 2 * OUT)
-        older = gl.convert_layout(rolled, _accumulator(2 * OUT), assert_trivial=True)
-        total = _in_channel_order(done) + bias[None, :]
-        values = epilogue.finish(total, slope, loaded, gains, ACTIVATION_AT)
-        epilogue.store(outputs, values, pixel, channel, valid)
+        older = gl.convert_layout(rolled, TWO_ROWS, assert_trivial=True)
+        values = epilogue.finish(_in_channel_order(done), per_channel, loaded, gains, ACTIVATION_AT)
+        epilogue.store(outputs, levels_per_unit, values, pixel, channel, valid, PARTS)
 
 
 @gluon.jit
-def _worker_memory(ROWS: gl.constexpr, CHUNK: gl.constexpr, STAGES: gl.constexpr) -> gl.tuple:
+def _worker_memory(sources: gl.tuple, STAGES: gl.constexpr) -> gl.tuple:
+    PIXELS: gl.constexpr = STAGES * len(sources) * PITCH
+    CHUNK: gl.constexpr = sources[0].block_shape[3]
+    DTYPE: gl.constexpr = sources[0].dtype
     # Allocated swizzled for its alignment, then seen as a plain list of pixels.
-    ring = gl.allocate_shared_memory(gl.float16, [ROWS * PITCH // 8, 8, CHUNK], _swizzled(CHUNK))
+    ring = gl.allocate_shared_memory(DTYPE, [PIXELS // 8, 8, CHUNK], _swizzled(CHUNK, DTYPE))
     plain: gl.constexpr = gl.SwizzledSharedLayout(1, 1, 1, [0])
     arrived = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
     for i in gl.static_range(STAGES):
         mbarrier.init(arrived.index(i), count=1)
-    return ring._reinterpret(gl.float16, [ROWS * PITCH, CHUNK], plain), arrived
+    return ring._reinterpret(DTYPE, [PIXELS, CHUNK], plain), arrived
 
 
 @gluon.jit
@@ -182,6 +194,7 @@ def conv(
     addends: gl.tuple,
     gains: gl.tuple,
     outputs: gl.tuple,
+    levels_per_unit: gl.tuple,
     batch: gl.tensor,
     height: gl.tensor,
     width: gl.tensor,
@@ -190,30 +203,38 @@ def conv(
     TAPS: gl.constexpr,
     STEP: gl.constexpr,
     ACTIVATION_AT: gl.constexpr,
+    PARTS: gl.constexpr,
     STAGES: gl.constexpr,
     REGISTERS: gl.constexpr,
 ) -> None:
     OUT: gl.constexpr = packed.block_shape[0]
     CHUNK: gl.constexpr = packed.block_shape[1]
     BLOCKS: gl.constexpr = len(sources) * TAPS * 3
-    weights = gl.allocate_shared_memory(gl.float16, [BLOCKS, OUT, CHUNK], packed.layout)
+    weights = gl.allocate_shared_memory(packed.dtype, [BLOCKS, OUT, CHUNK], packed.layout)
     arrived = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
     mbarrier.init(arrived, count=1)
-    first = _worker_memory(STAGES * len(sources), CHUNK, STAGES)
-    second = _worker_memory(STAGES * len(sources), CHUNK, STAGES)
+    first = _worker_memory(sources, STAGES)
+    second = _worker_memory(sources, STAGES)
     hopper.fence_async_shared()
 
-    mbarrier.expect(arrived, BLOCKS * OUT * CHUNK * 2)
+    mbarrier.expect(arrived, _bytes(BLOCKS * OUT * CHUNK, packed.dtype))
     for i in range(BLOCKS):
         # Kernel rows go in the order of the output rows that they feed, oldest first.
         block = i // 3 * 3 + 1 + direction * (1 - i % 3)
         tma.async_copy_global_to_shared(packed, [block * OUT, 0], arrived, weights.index(i))
 
-    arguments = (sources, vectors, addends, gains, outputs, batch, height, width, direction)
+    sizes = (batch, height, width, direction)
+    arguments = (sources, vectors, addends, gains, outputs, levels_per_unit, sizes)
     gl.warp_specialize(
         [
-            (_work, (0, first, (weights, arrived), arguments, FIRST_TAP, STEP, ACTIVATION_AT)),
-            (_work, (1, second, (weights, arrived), arguments, FIRST_TAP, STEP, ACTIVATION_AT)),
+            (
+                _work,
+                (0, first, (weights, arrived), arguments, FIRST_TAP, STEP, ACTIVATION_AT, PARTS),
+            ),
+            (
+                _work,
+                (1, second, (weights, arrived), arguments, FIRST_TAP, STEP, ACTIVATION_AT, PARTS),
+            ),
         ],
         [4],
         [REGISTERS],

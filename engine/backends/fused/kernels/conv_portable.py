@@ -14,6 +14,7 @@ def conv(
     addends: tl.tuple,
     gains: tl.tuple,
     outputs: tl.tuple,
+    levels_per_unit: tl.tuple,
     batch: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
@@ -21,6 +22,7 @@ def conv(
     TAPS: tl.constexpr,
     STEP: tl.constexpr,
     ACTIVATION_AT: tl.constexpr,
+    PARTS: tl.constexpr,
     OUT: tl.constexpr,
     CHUNK: tl.constexpr,
     PITCHES: tl.constexpr,
@@ -31,20 +33,20 @@ def conv(
     row, x = index // width, index % width
     y, valid = row % height, row < batch * height
     channel, chunk = tl.arange(0, OUT), tl.arange(0, CHUNK)
-    total = tl.full((BLOCK, OUT), 0, tl.float32)
+    SUM: tl.constexpr = tl.int32 if packed.dtype.element_ty == tl.int8 else tl.float32
+    total = tl.full((BLOCK, OUT), 0, SUM)
     for i in tl.static_range(len(sources)):
         for tap in range(3 * TAPS):
             dx, dy = FIRST_TAP + tap // 3 - 1, tap % 3 - 1
             inside = valid & (x + dx >= 0) & (x + dx < width) & (y + dy >= 0) & (y + dy < height)
             at = (index + dy * width + dx).to(tl.int64) * PITCHES[i]
-            pixels = tl.load(sources[i] + at[:, None] + chunk[None, :], inside[:, None], 0.0)
+            pixels = tl.load(sources[i] + at[:, None] + chunk[None, :], inside[:, None], 0)
             block = packed + (i * 3 * TAPS + tap) * OUT * CHUNK
-            total = tl.dot(
-                pixels, tl.load(block + channel[None, :] * CHUNK + chunk[:, None]), total
-            )
+            weights = tl.load(block + channel[None, :] * CHUNK + chunk[:, None])
+            total = tl.dot(pixels, weights, total, out_dtype=SUM)
 
     pixel = epilogue.output_pixel(row, x, width, STEP)
     loaded = epilogue.load_addends(addends, pixel, channel, valid)
-    bias, slope = tl.load(vectors + channel), tl.load(vectors + OUT + channel)
-    values = epilogue.finish(total + bias[None, :], slope, loaded, gains, ACTIVATION_AT)
-    epilogue.store(outputs, values, pixel, channel, valid)
+    per_channel = epilogue.load_vectors(vectors, channel)
+    values = epilogue.finish(total, per_channel, loaded, gains, ACTIVATION_AT)
+    epilogue.store(outputs, levels_per_unit, values, pixel, channel, valid, PARTS)

@@ -25,29 +25,59 @@ def load_addends(
 
 
 @triton.jit
+def load_vectors(vectors: tl.tensor, channel: tl.tensor) -> tl.tuple:
+    """Bias, slope, and the real value of one unit of an integer sum."""
+    at = vectors + channel
+    return tl.load(at), tl.load(at + channel.shape[0]), tl.load(at + 2 * channel.shape[0])
+
+
+@triton.jit
 def finish(
     total: tl.tensor,
-    slope: tl.tensor,
+    vectors: tl.tuple,
     addends: tl.tuple,
     gains: tl.tuple,
     ACTIVATION_AT: tl.constexpr,
 ) -> tl.tensor:
     """Adds the scaled addends, with the activation before the one numbered ACTIVATION_AT."""
+    bias, slope, unit = vectors
+    if total.dtype == tl.int32:
+        total = total.to(tl.float32) * unit[None, :]
+    total += bias[None, :]
     for i in tl.static_range(len(addends) + 1):
         if i == ACTIVATION_AT:
             # Not a maximum: that would hide NaN, and is wrong for slopes above 1.
             total = tl.where(total < 0, total * slope[None, :], total)
         if i < len(addends):
             total += gains[i] * addends[i].to(tl.float32)
-    return total.to(tl.float16)
+    return total
+
+
+@triton.jit
+def _store_plane(
+    at: tl.tensor, values: tl.tensor, levels_per_unit: tl.tensor, valid: tl.tensor
+) -> None:
+    if at.dtype.element_ty == tl.int8:
+        levels = tl.minimum(tl.maximum(values * levels_per_unit, -128.0), 127.0)
+        # Adding 1.5 * 2^23 leaves the rounded value in the low byte, faster than a conversion.
+        tl.store(_aligned(at), (levels + 12582912.0).to(tl.int32, bitcast=True).to(tl.int8), valid)
+    else:
+        tl.store(_aligned(at), values.to(tl.float16), valid)
 
 
 @triton.jit
 def store(
-    outputs: tl.tuple, values: tl.tensor, pixel: tl.tensor, channel: tl.tensor, valid: tl.tensor
+    outputs: tl.tuple,
+    levels_per_unit: tl.tuple,
+    values: tl.tensor,
+    pixel: tl.tensor,
+    channel: tl.tensor,
+    valid: tl.tensor,
+    PARTS: tl.constexpr,
 ) -> None:
-    """Deals the channels out evenly over one plane or two."""
-    WIDTH: tl.constexpr = channel.shape[0] // len(outputs)
+    """The channels are cut into PARTS, which are dealt out to the outputs in turn."""
+    WIDTH: tl.constexpr = channel.shape[0] // PARTS
     for i in tl.static_range(len(outputs)):
-        at = outputs[i] + pixel[:, None] * WIDTH + (channel - i * WIDTH)[None, :]
-        tl.store(_aligned(at), values, valid[:, None] & (channel // WIDTH == i)[None, :])
+        at = outputs[i] + pixel[:, None] * WIDTH + (channel - i % PARTS * WIDTH)[None, :]
+        mine = valid[:, None] & (channel // WIDTH == i % PARTS)[None, :]
+        _store_plane(at, values, levels_per_unit[i], mine)

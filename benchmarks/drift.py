@@ -1,0 +1,90 @@
+"""What each backend and precision does to the picture: against FP32, and against the truth."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from rs_bench.contenders import our_forms
+from rs_bench.subject import Subject
+from rs_engine.drift import Drift
+from rs_engine.errors import BackendError, InputError, NumericError
+from rs_engine.io.jobs import images_in
+from rs_engine.io.photo import read_photo
+from rs_engine.metrics import psnr
+from rs_engine.patterns import generated_tiles
+from rs_engine.pipeline import Progress
+from rs_engine.pixels import Pixels
+from rs_engine.resample import bicubic
+
+_GENERATED = (16, 256, 256)
+_LARGEST_TRUTH = 1024  # larger pictures give their centre
+_MOST_PICTURES = 256
+
+
+@dataclass(frozen=True)
+class DriftRow:
+    backend: str
+    precision: str
+    mean_psnr: float  # from FP32
+    worst_psnr: float
+    largest_error: int
+    truth_psnr: float
+    loss: float  # of truth_psnr, against FP32's
+
+
+@dataclass
+class DriftTable:
+    model: str
+    data: str
+    pictures: int
+    rows: list[DriftRow] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # and why
+
+
+def measure(
+    subject: Subject, data: Path | None, names: Collection[str], progress: Progress
+) -> DriftTable:
+    """Each picture is the truth, and its antialiased bicubic reduction is the input."""
+    with subject.engine("cpu", "fp32") as engine:
+        scale, bands = engine.info.scale, engine.info.bands
+        truths = list(_truths(data, scale) if data else generated_tiles(*_GENERATED, bands))
+        inputs = [bicubic(truth, len(truth) // scale, truth.shape[1] // scale) for truth in truths]
+        references = list(engine.map(inputs))
+
+    def quality(results: list[Pixels]) -> float:
+        return float(
+            np.mean([psnr(r, t, border=scale) for r, t in zip(results, truths, strict=True)])
+        )
+
+    table = DriftTable(subject.name, str(data or "generated pictures"), len(truths))
+    forms = our_forms(names)
+    for done, form in enumerate(forms):
+        try:
+            results = references
+            if form != ("cpu", "fp32"):
+                with subject.engine(*form) as engine:
+                    results = list(engine.map(inputs))
+        except (BackendError, NumericError) as error:
+            table.skipped[" ".join(form)] = str(error)
+        else:
+            drift, score = Drift.between(results, references), quality(results)
+            figures = (drift.mean, drift.worst, drift.largest_error)
+            table.rows.append(DriftRow(*form, *figures, score, quality(references) - score))
+        progress((done + 1) / len(forms))
+    return table
+
+
+def _truths(folder: Path, scale: int) -> Iterator[Pixels]:
+    names = images_in(folder)
+    if not names:
+        raise InputError(f"{folder} holds no images")
+    for name in names[:: -(-len(names) // _MOST_PICTURES)]:
+        picture = read_photo(folder / name)
+        for axis, length in enumerate(picture.shape[:2]):
+            kept = min(length, _LARGEST_TRUTH) // scale * scale
+            if kept <= 2 * scale:
+                raise InputError(f"{folder / name} is too small to score")
+            picture = picture.take(np.arange(kept) + max(0, length - _LARGEST_TRUTH) // 2, axis)
+        yield picture

@@ -1,0 +1,62 @@
+"""The model under test, in each form that a contender needs."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rs_engine import Engine
+from rs_engine.errors import BackendError, InputError
+from rs_engine.loading import READY_MODELS, load_model
+from rs_engine.options import Backend, Precision
+from rs_export.catalogue import CATALOGUE
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    onnx: Path
+    int8: str | Path | None  # a ready model's name, or a file
+    checkpoint: Path | None
+
+    def engine(self, backend: Backend, precision: Precision) -> Engine:
+        model = self.int8 if precision == "int8" else self.onnx
+        if model is None:
+            raise BackendError("it needs --tiles to calibrate on, or --int8")
+        return Engine(model, backend=backend, precision=precision)
+
+
+@contextmanager
+def prepared(model: str, tiles: Path | None, int8: Path | None) -> Iterator[Subject]:
+    """Exports and calibrates whatever is not at hand, into a temporary folder."""
+    checkpoint = CATALOGUE[model].weights if model in CATALOGUE else None
+    with tempfile.TemporaryDirectory() as folder:
+        path = READY_MODELS.get(model, Path(model))
+        if checkpoint and model not in READY_MODELS:
+            path = Path(folder, f"{model}.onnx")
+            _export(checkpoint, path)
+        if load_model(path).precision == "int8":
+            raise InputError(f"{model} is INT8: give it as --int8, and its float source as --model")
+        if tiles and not int8:
+            int8 = Path(folder, "int8.onnx")
+            _calibrate(path, tiles, int8)
+        ready = model if model in READY_MODELS else None
+        yield Subject(Path(model).name, path, int8 or ready, checkpoint)
+
+
+def _export(checkpoint: Path, path: Path) -> None:
+    from rs_export.checkpoints import load_generator
+    from rs_export.onnx_export import export
+
+    export(load_generator(checkpoint), checkpoint, path)
+
+
+def _calibrate(source: Path, tiles: Path, path: Path) -> None:
+    from rs_calib.build import build
+    from rs_calib.serving import Settings
+    from rs_calib.tiles import choose_tiles
+
+    model = load_model(source)
+    chosen = choose_tiles(tiles, model.info)
+    path.write_bytes(build(model, Settings("int8", backend="cpu"), chosen).model.to_bytes())

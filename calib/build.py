@@ -1,0 +1,121 @@
+"""A model and some imagery in; a checked model in lower precision, and its plan, out."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from rs_calib.faults import most_harmful_first
+from rs_calib.gate import Gate, Verdict
+from rs_calib.quantiser import Quantiser
+from rs_calib.serving import Served, Settings, serving
+from rs_calib.tiles import Tiles, tile_size
+from rs_engine import cache
+from rs_engine.drift import Drift, reference_pipeline
+from rs_engine.errors import DriftError, InputError, NumericError
+from rs_engine.graph.precision import HALF, retype
+from rs_engine.model import Model
+from rs_engine.patterns import generated_tiles
+from rs_engine.pipeline import Progress
+from rs_engine.pixels import Pixels
+
+_GENERATED_TILES = 16
+_SEARCH_TILES = 4
+_MARGIN = 0.25  # dB beyond a shortfall, so that one more round is usually the last
+
+
+@dataclass(frozen=True)
+class Build:
+    model: Model
+    verdict: Verdict
+    checked_on: str
+    int8_layers: int | None  # as the backend reports, if it has run
+    plan: bytes | None  # TensorRT's
+    kept_in_fp16: tuple[str, ...] = ()  # to meet the drift budget
+
+
+Stage = Callable[[str], AbstractContextManager[Progress]]
+"""Opens a named stage of the work, and gives the function to report its progress to."""
+
+
+def _unwatched(_: str) -> AbstractContextManager[Progress]:
+    return nullcontext(lambda _: None)
+
+
+def build(
+    source: Model,
+    settings: Settings,
+    tiles: Tiles | None = None,
+    calibrated: Model | None = None,
+    stage: Stage = _unwatched,
+) -> Build:
+    """`calibrated` is an INT8 form of `source` that exists already. A failed build leaves nothing."""
+    if settings.precision == "int8" and not (tiles or calibrated):
+        raise InputError("INT8 needs imagery like that which the model will see: give --tiles")
+    generated = generated_tiles(_GENERATED_TILES, *tile_size(source.info), source.info.bands)
+    with stage("Running FP32"):
+        gate = Gate(source, tiles.kept_apart if tiles else list(generated), settings.min_psnr)
+    try:
+        with cache.undone_on_failure():
+            if settings.precision == "fp16":
+                model = source.changed(partial(retype, to=HALF))
+            elif calibrated:
+                model = calibrated
+            elif tiles:
+                return _calibrate(source, tiles.calibration, gate, settings, stage)
+            with stage("Building and checking"), serving(model, settings) as served:
+                return _judged(served, gate, gate.measure(served.pipeline))
+    except NumericError as error:
+        raise DriftError(f"the build overflows: {error}") from error
+
+
+def _judged(served: Served, gate: Gate, drift: Drift) -> Build:
+    verdict = gate.judge(served.pipeline, drift, serving=served.is_real)
+    with served.pipeline.runner.using_plan() as plan:
+        int8_layers = plan.int8_layers() if served.is_real else None
+    plan_bytes = served.recipe.plan() if served.recipe else None
+    return Build(served.model, verdict, served.description, int8_layers, plan_bytes)
+
+
+def _calibrate(
+    source: Model, tiles: list[Pixels], gate: Gate, settings: Settings, stage: Stage
+) -> Build:
+    with stage("Calibrating") as progress:
+        quantiser = Quantiser(source, tiles, progress)
+    error = _error_meter(source, quantiser, tiles[:: -(-len(tiles) // _SEARCH_TILES)])
+    suspects, in_int8 = most_harmful_first(quantiser.layers, error), list(quantiser.layers)
+    while True:
+        with stage("Building and checking"), serving(quantiser.write(in_int8), settings) as served:
+            drift = gate.measure(served.pipeline)
+            if drift.mean >= settings.min_psnr:
+                kept = tuple(name for name in quantiser.layers if name not in in_int8)
+                return replace(_judged(served, gate, drift), kept_in_fp16=kept)
+        with stage("Finding the layers at fault"):
+            excess = error(in_int8) * (1 - 10 ** ((drift.mean - settings.min_psnr - _MARGIN) / 10))
+            for name, harm in suspects:
+                in_int8.remove(name)
+                if (excess := excess - harm) <= 0:
+                    break
+        if not in_int8:
+            raise DriftError(
+                f"no layer can stay in INT8 at {settings.min_psnr:g} dB (the last try had {drift}): "
+                "lower --min-psnr, or use fp16"
+            )
+
+
+def _error_meter(
+    source: Model, quantiser: Quantiser, tiles: list[Pixels]
+) -> Callable[[Sequence[str]], float]:
+    """The mean squared error with some layers in INT8, in floats: 8 bits would hide one layer's."""
+    images = [tile / np.float32(255) for tile in tiles]
+    expected: list[Pixels] = []
+
+    def error(layers: Sequence[str]) -> float:
+        if not expected:
+            expected.extend(reference_pipeline(source).map(images))
+        results = list(reference_pipeline(quantiser.write(layers)).map(images))
+        return float(np.mean(np.square(np.subtract(results, expected))))
+
+    return error

@@ -1,0 +1,129 @@
+"""rs-build"""
+
+import re
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from rs_engine import console
+from rs_engine.errors import InputError, OutputError
+from rs_engine.io.atomic import atomic_path
+from rs_engine.options import DEFAULT_MIN_PSNR, DEFAULT_TILE_COUNT, Backend
+
+if TYPE_CHECKING:
+    from rs_calib.build import Build
+
+app = console.new_app()
+_PLAN_MAGIC = (b"ftrt", b"ptrt", b"rtxt")
+
+
+@app.command()
+def build_command(
+    model: Annotated[str, Argument(metavar="MODEL", help="compact, tiny or an ONNX file.")],
+    precision: Annotated[Literal["fp16", "int8"], Option(help="What to build.")],
+    tiles: Annotated[
+        Path | None, Option(help="A folder of images, or one raster, to calibrate and check on.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="By default ./NAME.PRECISION.onnx.")
+    ] = None,
+    backend: Annotated[Backend, Option(help="The one that will serve the model.")] = "auto",
+    plan: Annotated[Path | None, Option(help="Also write the TensorRT plan here.")] = None,
+    target: Annotated[
+        str | None, Option(help="An RTX card that is not here, such as sm89.")
+    ] = None,
+    tile: Annotated[int | None, Option(help="The tile that the engine will be given.")] = None,
+    device: Annotated[int | None, Option(help="The GPU's number.")] = None,
+    min_psnr: Annotated[
+        float, Option(min=0, max=90, help="The least mean PSNR from FP32, in dB.")
+    ] = DEFAULT_MIN_PSNR,
+    count: Annotated[
+        int, Option(min=16, max=4096, help="How many tiles to take.")
+    ] = DEFAULT_TILE_COUNT,
+    seed: Annotated[int, Option(min=0, help="For the choice of tiles.")] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace existing files.")] = False,
+) -> None:
+    """Make an FP16 or INT8 model and its plan, and prove that it draws the same picture."""
+    from rs_calib.build import build
+    from rs_calib.serving import Settings
+    from rs_calib.tiles import choose_tiles
+    from rs_engine.backends.tensorrt import library
+    from rs_engine.loading import READY_MODELS, load_model
+
+    if plan or target:
+        if backend not in ("auto", "tensorrt"):
+            raise InputError("--plan and --target are for the tensorrt backend")
+        backend = "tensorrt"
+        library.load()
+    settings = Settings(precision, backend, tile, device, _capability(target), min_psnr)
+    source = load_model(model)
+    if source.precision == "int8" and precision == "fp16":
+        raise InputError(f"{model} is an INT8 model: give the one that it was built from")
+    calibrated = source if source.precision == "int8" else None
+    if precision == "int8" and model in READY_MODELS and not tiles:
+        calibrated = load_model(model, "int8")
+    # A model that is already in this precision needs only its plan.
+    if output is None and source.precision != precision:
+        output = Path(f"{Path(model).stem}.{precision}.onnx")
+    if not overwrite:
+        _refuse_to_replace(output, plan)
+
+    with ExitStack() as files:
+        model_draft, plan_draft = (
+            p and files.enter_context(atomic_path(p)) for p in (output, plan)
+        )
+        with console.activity("Choosing tiles"):
+            chosen = choose_tiles(tiles, source.info, count, seed) if tiles else None
+        if chosen is None:
+            console.say("no --tiles: checking on seeded generated tiles")
+        elif precision == "int8" and not calibrated:
+            console.say(f"calibrating on {len(chosen.calibration)} tiles from {tiles}")
+        result = build(source, settings, chosen, calibrated, console.progress_bar)
+        if model_draft:
+            model_draft.write_bytes(result.model.to_bytes())
+        if plan_draft and result.plan:
+            plan_draft.write_bytes(result.plan)
+    _report(result, target)
+    for path in filter(None, (output, plan)):
+        console.say(f"wrote {path}")
+
+
+def _capability(target: str | None) -> int | None:
+    if target is None:
+        return None
+    if not (found := re.fullmatch(r"sm_?(\d{2,3})", target.lower())):
+        raise InputError(f"a target is like sm89, not {target!r}")
+    return int(found[1])
+
+
+def _refuse_to_replace(output: Path | None, plan: Path | None) -> None:
+    if output and output.exists():
+        raise OutputError(f"{output} exists: pass --overwrite to replace it")
+    if plan and plan.exists() and not plan.read_bytes().startswith(_PLAN_MAGIC):
+        raise OutputError(f"{plan} exists and is not a plan: pass --overwrite to replace it")
+
+
+def _report(result: "Build", target: str | None) -> None:
+    drift, nodes = result.verdict.drift, result.model.proto.graph.node
+    shapes = ", ".join(f"{s.batch} x {s.height} x {s.width}" for s in result.verdict.shapes)
+    console.say(f"checked {len(drift.psnrs)} tiles on {result.checked_on}, at {shapes}")
+    console.say(f"from FP32: {drift}")
+    if result.model.precision == "int8":
+        dequantised = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+        marks = [node.input[1] in dequantised for node in nodes if node.op_type == "Conv"]
+        running = (
+            "" if result.int8_layers is None else f"; the backend runs {result.int8_layers} so"
+        )
+        console.say(f"{sum(marks)} of {len(marks)} convolutions are INT8 in the graph{running}")
+    if result.kept_in_fp16:
+        console.say(f"kept in FP16 to meet --min-psnr: {', '.join(result.kept_in_fp16)}")
+    if target:
+        console.say(
+            f"the {target} plan has not been run yet: the engine checks it on its first load"
+        )
+
+
+def main() -> None:
+    console.run(app)

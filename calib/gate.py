@@ -1,0 +1,73 @@
+"""The drift gate: a build passes only if it draws the picture that FP32 draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rs_engine.drift import Drift, batched, reference_pipeline
+from rs_engine.errors import DriftError
+from rs_engine.model import Model
+from rs_engine.pipeline import Pipeline
+from rs_engine.pixels import Pixels, Shape
+from rs_engine.tiling import round_up
+
+# The full-size frame is judged on two corners alone, which vary more than a mean does.
+_CORNER_ALLOWANCE = 6.0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    drift: Drift  # of the tiles, one at a time
+    shapes: list[Shape]  # all that were run
+
+
+class Gate:
+    def __init__(self, source: Model, tiles: list[Pixels], min_psnr: float) -> None:
+        self._reference = reference_pipeline(source)
+        self._tiles, self._min_psnr = tiles, min_psnr
+        self._expected = list(self._reference.map(tiles))
+
+    def measure(self, pipeline: Pipeline) -> Drift:
+        return Drift.between(pipeline.map(self._tiles), self._expected)
+
+    def judge(self, pipeline: Pipeline, drift: Drift, *, serving: bool) -> Verdict:
+        """Raises unless `drift` is in budget, and so are the largest shapes that will be served."""
+        shapes = [Shape(1, *self._tiles[0].shape[:2])]
+        _require(drift, self._min_psnr, "on the check tiles")
+        largest = pipeline.largest
+        if serving and largest.batch > 1:
+            together = Drift.between(batched(pipeline, self._tiles), self._expected)
+            _require(together, self._min_psnr, f"in batches of {largest.batch}")
+            shapes.append(shapes[0]._replace(batch=largest.batch))
+        if serving and not pipeline.info.fixed_size:
+            typical = self._tiles[np.argsort(drift.psnrs)[len(self._tiles) // 2]]
+            where = f"on a full tile of {largest.height} px"
+            _require(
+                self._at_full_size(pipeline, typical), self._min_psnr - _CORNER_ALLOWANCE, where
+            )
+            shapes.append(largest)
+        return Verdict(drift, shapes)
+
+    def _at_full_size(self, pipeline: Pipeline, tile: Pixels) -> Drift:
+        """FP32 on all of a full tile could take minutes, so it is run on the first and last corner."""
+        info, side = pipeline.info, pipeline.largest.height
+        frame = np.pad(tile, [(0, side), (0, side), (0, 0)], mode="symmetric")[:side, :side]
+        results = pipeline.start_together([frame] * pipeline.largest.batch)()
+        kept = min(side, len(tile))
+        read = min(side, round_up(kept + info.halo, info.size_multiple))
+        corners: list[Callable[[int], tuple[slice, slice]]] = [
+            lambda size: np.s_[:size, :size],
+            lambda size: np.s_[-size:, -size:],
+        ]
+        expected = self._reference.map(frame[corner(read)] for corner in corners)
+        crops = [corner(kept * info.scale) for corner in corners]
+        return Drift.between(
+            (result[crop] for result, crop in zip((results[0], results[-1]), crops, strict=True)),
+            (result[crop] for result, crop in zip(expected, crops, strict=True)),
+        )
+
+
+def _require(drift: Drift, least: float, where: str) -> None:
+    if drift.mean < least:
+        raise DriftError(f"{where} the build is too far from FP32 ({drift}; it needs {least:g} dB)")

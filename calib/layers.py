@@ -1,0 +1,104 @@
+"""The convolutions of a graph, and which of them are worth running in INT8."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx_ir as ir
+
+from rs_engine.graph.nodes import add_constant, constant_of, options_of
+from rs_engine.pixels import Pixels
+
+_FEWEST_CHANNELS = 8
+_MINOR_SHARE = 0.2  # of the arithmetic
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A plain 2-D convolution with constant weights. Its input is `pieces`, concatenated."""
+
+    node: ir.Node
+    pieces: tuple[ir.Value, ...]
+
+    @property
+    def name(self) -> str:
+        return str(self.node.name)
+
+    @property
+    def weight(self) -> Pixels:
+        weight = constant_of(self.node.inputs[1])
+        assert weight is not None
+        return weight
+
+    @property
+    def bias(self) -> Pixels:
+        bias = constant_of([*self.node.inputs, None][2])
+        return np.zeros(len(self.weight), np.float32) if bias is None else bias
+
+    def assign(self, weight: Pixels, bias: Pixels) -> None:
+        graph = self.node.graph
+        assert graph is not None
+        self.node.resize_inputs(3)
+        for i, array in ((1, weight), (2, bias)):
+            old = self.node.inputs[i]
+            self.node.replace_input_with(i, add_constant(graph, array))
+            if old is not None and old.is_initializer() and not old.uses():
+                del graph.initializers[str(old.name)]
+
+
+def find_layers(graph: ir.Graph) -> list[Layer]:
+    layers = []
+    for node in graph:
+        if node.op_type != "Conv" or options_of(node).get("group", 1) != 1:
+            continue
+        arrays = [constant_of(value) for value in node.inputs[1:] if value is not None]
+        if all(array is not None for array in arrays) and np.ndim(arrays[0]) == 4:
+            layers.append(Layer(node, _pieces(node.inputs[0])))
+    return layers
+
+
+def fold_residual_factors(layers: list[Layer]) -> None:
+    """A constant factor between a convolution and its residual sum would keep them from fusing."""
+    for layer in layers:
+        output = layer.node.outputs[0]
+        if len(output.uses()) != 1 or output.is_graph_output():
+            continue
+        ((reader, position),) = output.uses()
+        factor = constant_of(reader.inputs[1 - position]) if reader.op_type == "Mul" else None
+        if factor is not None and factor.size == 1 and not reader.outputs[0].is_graph_output():
+            layer.assign(layer.weight * factor.item(), layer.bias * factor.item())
+            reader.outputs[0].replace_all_uses_with(output)
+            assert reader.graph is not None
+            reader.graph.remove(reader, safe=True)
+
+
+def candidates(layers: list[Layer]) -> list[Layer]:
+    """Not those that read the picture or write it: they are cheap, and their errors go straight out."""
+    feeds_a_layer: set[ir.Node] = set()
+    for node in reversed(layers[0].node.graph or []) if layers else []:
+        if any(
+            s in feeds_a_layer or s.op_type in ("Conv", "ConvTranspose") for s in node.successors()
+        ):
+            feeds_a_layer.add(node)
+    return [
+        layer
+        for layer in layers
+        if layer.node in feeds_a_layer and min(layer.weight.shape[:2]) >= _FEWEST_CHANNELS
+    ]
+
+
+def without_minor_tail(
+    layers: list[Layer], areas: dict[ir.Value, int], tile_area: int
+) -> list[Layer]:
+    """Layers at the enlarged size draw the picture itself, so they stay float if that costs little."""
+    work = {layer: layer.weight.size * areas[layer.pieces[0]] for layer in layers}
+    tail = {layer for layer in layers if areas[layer.pieces[0]] > tile_area}
+    is_minor = sum(work[layer] for layer in tail) < _MINOR_SHARE * sum(work.values())
+    return [layer for layer in layers if not (is_minor and layer in tail)]
+
+
+def _pieces(value: ir.Value | None) -> tuple[ir.Value, ...]:
+    assert value is not None
+    node = value.producer()
+    if node is None or node.op_type != "Concat" or options_of(node)["axis"] not in (1, -3):
+        return (value,)
+    return tuple(piece for part in node.inputs for piece in _pieces(part))

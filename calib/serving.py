@@ -1,0 +1,72 @@
+"""Opens a built model where it will serve or, failing that, on a CPU that simulates it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+from rs_engine import budget
+from rs_engine.backends.contract import BYTES
+from rs_engine.backends.tensorrt.builder import Recipe, Target
+from rs_engine.backends.tensorrt.plan import TensorRtPlan
+from rs_engine.drift import reference_pipeline
+from rs_engine.errors import BackendError, DriftError
+from rs_engine.graph.simulation import simulate_fp16
+from rs_engine.model import Model
+from rs_engine.options import DEFAULT_MIN_PSNR, Backend, Precision
+from rs_engine.pipeline import Pipeline
+from rs_engine.selection import open_pipeline
+
+_TARGET_MEMORY = 8 << 30  # assumed of a GPU that is not here
+
+
+@dataclass(frozen=True)
+class Settings:
+    precision: Precision
+    backend: Backend = "auto"
+    tile: int | None = None
+    device: int | None = None
+    target: int | None = None  # the capability of an RTX card to build for, in place of a GPU here
+    min_psnr: float = DEFAULT_MIN_PSNR
+
+
+@dataclass(frozen=True)
+class Served:
+    model: Model
+    pipeline: Pipeline
+    description: str
+    is_real: bool
+    recipe: Recipe | None  # of a TensorRT plan
+
+
+@contextmanager
+def serving(model: Model, settings: Settings) -> Iterator[Served]:
+    model = Model(model.proto, replace(model.info, min_psnr=settings.min_psnr))
+    served = _open(model, settings)
+    with closing(served.pipeline.runner):
+        yield served
+
+
+def _open(model: Model, settings: Settings) -> Served:
+    precision = settings.precision
+    if settings.target:
+        largest = budget.on_device(model.info, _TARGET_MEMORY, settings.tile)
+        return _simulated(model, Recipe(model, precision, BYTES, largest, Target(settings.target)))
+    try:
+        backend, pipeline = open_pipeline(
+            model, settings.backend, precision, settings.tile, settings.device
+        )
+    except BackendError as error:
+        any_will_do = settings.backend in ("auto", "cpu") and settings.device is None
+        if precision == "fp16" and any_will_do and not isinstance(error, DriftError):
+            return _simulated(model, None)
+        raise
+    with pipeline.runner.using_plan() as plan:
+        recipe = plan.recipe if isinstance(plan, TensorRtPlan) else None
+    return Served(
+        model, pipeline, f"{pipeline.runner.device_name}, backend {backend}", True, recipe
+    )
+
+
+def _simulated(model: Model, recipe: Recipe | None) -> Served:
+    pipeline = reference_pipeline(model.changed(simulate_fp16))
+    return Served(model, pipeline, f"the CPU, simulating {model.precision}", False, recipe)

@@ -1,0 +1,98 @@
+"""Builds strongly typed plans, and keeps them in the cache."""
+
+import hashlib
+import importlib
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from rs_engine import cache
+from rs_engine.backends.tensorrt import library
+from rs_engine.errors import BackendError
+from rs_engine.graph.edges import IMAGE, with_pixel_edges
+from rs_engine.graph.precision import FLOAT, HALF
+from rs_engine.model import Model
+from rs_engine.options import Precision
+from rs_engine.pixels import DType, Shape
+
+_log = logging.getLogger(__name__)
+_SETTINGS_REVISION = "1"  # raise it when a change here would build another plan
+
+
+@dataclass(frozen=True)
+class Target:
+    capability: int
+    name: str | None = None  # of the GPU, if it is in this machine
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a plan depends on. It takes any shape from one pixel up to `largest`."""
+
+    model: Model
+    precision: Precision
+    dtype: DType
+    largest: Shape
+    target: Target
+
+    def plan(self, *, rebuild: bool = False) -> bytes:
+        found = library.load()
+        if self.precision == "bf16":
+            raise BackendError("it runs in fp32, fp16 or int8, not bf16")
+        if not found.rtx and self.target.name is None:
+            raise BackendError(
+                "only TensorRT for RTX builds for an absent GPU: build on the device"
+            )
+        graph = with_pixel_edges(
+            self.model, self.dtype, FLOAT if self.precision == "fp32" else HALF
+        )
+        # An RTX plan serves every GPU of its generation.
+        device = str(self.target.capability if found.rtx else self.target)
+        digest = hashlib.sha256(graph).hexdigest()
+        key = [found.name, _SETTINGS_REVISION, device, digest, str(self._profile())]
+        plan = None if rebuild else cache.read(key)
+        if plan is None:
+            try:
+                plan = self._build(graph)
+            except BackendError as error:
+                if self.precision != "int8":
+                    raise
+                _log.warning("%s; trying again with FP32 scales", error)
+                plan = self._build(with_pixel_edges(self.model, self.dtype, FLOAT))
+            cache.write(key, plan)
+        return plan
+
+    def _profile(self) -> tuple[tuple[int, ...], ...]:
+        """The smallest shape, the one to tune for, and the largest."""
+        info = self.model.info
+        smallest = (1, *(info.fixed_size or (info.size_multiple,) * 2))
+        return tuple((*shape, info.bands) for shape in (smallest, self.largest, self.largest))
+
+    def _build(self, graph: bytes) -> bytes:
+        found = library.load()
+        timings_key = ["timings", found.name, str(self.target)]
+        with library.logged_errors(f"{found.name} cannot build the plan"):
+            parsed = found.polygraphy.network_from_onnx_bytes(graph, strongly_typed=True)
+            config = self._config(found, *parsed[:2])
+            # RTX times nothing at build, and a timing cache would make it ask for a GPU.
+            if not found.rtx:
+                timings = config.create_timing_cache(cache.read(timings_key) or b"")
+                config.set_timing_cache(timings, ignore_mismatch=False)
+            plan = bytes(found.polygraphy.engine_bytes_from_network(parsed, config))
+            if not found.rtx:
+                cache.write(timings_key, bytes(config.get_timing_cache().serialize()))
+        return plan
+
+    def _config(self, found: library.Library, builder: Any, network: Any) -> Any:
+        settings = {
+            "profiles": [found.polygraphy.Profile().add(IMAGE, *self._profile())],
+            # Only then does the plan say what type each layer runs in.
+            "profiling_verbosity": found.api.ProfilingVerbosity.DETAILED,
+        }
+        if not found.rtx:
+            return found.polygraphy.CreateConfig(**settings)(builder, network)
+        create = importlib.import_module("polygraphy.backend.tensorrt_rtx").CreateConfigRTX
+        generation = divmod(self.target.capability, 10)
+        config = create(compute_capabilities=[generation], **settings)(builder, network)
+        config.set_flag(found.api.BuilderFlag.REQUIRE_USER_ALLOCATION)  # for CUDA graphs
+        return config
