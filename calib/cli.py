@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from rs_calib.build import Build
 
 app = console.new_app()
-_PLAN_MAGIC = (b"ftrt", b"ptrt", b"rtxt")
 
 
 @app.command()
@@ -49,15 +48,16 @@ def build_command(
     from rs_calib.build import build
     from rs_calib.serving import Settings
     from rs_calib.tiles import choose_tiles
-    from rs_engine.backends.tensorrt import library
+    from rs_engine.backends.tensorrt.builder import Target
     from rs_engine.loading import READY_MODELS, load_model
 
     if plan or target:
         if backend not in ("auto", "tensorrt"):
             raise InputError("--plan and --target are for the tensorrt backend")
         backend = "tensorrt"
-        library.load()
     settings = Settings(precision, backend, tile, device, _capability(target), min_psnr)
+    if settings.target:
+        Target(settings.target).check()
     source = load_model(model)
     if source.precision == "int8" and precision == "fp16":
         raise InputError(f"{model} is an INT8 model: give the one that it was built from")
@@ -101,7 +101,7 @@ def _capability(target: str | None) -> int | None:
 def _refuse_to_replace(output: Path | None, plan: Path | None) -> None:
     if output and output.exists():
         raise OutputError(f"{output} exists: pass --overwrite to replace it")
-    if plan and plan.exists() and not plan.read_bytes().startswith(_PLAN_MAGIC):
+    if plan and plan.exists() and plan.read_bytes()[1:4] != b"trt":
         raise OutputError(f"{plan} exists and is not a plan: pass --overwrite to replace it")
 
 

@@ -10,7 +10,7 @@ from rs_engine.backends.tensorrt.builder import Recipe, Target
 from rs_engine.backends.tensorrt.plan import TensorRtPlan
 from rs_engine.drift import reference_pipeline
 from rs_engine.errors import BackendError, DriftError
-from rs_engine.graph.simulation import simulate_fp16
+from rs_engine.graph.simulation import simulate_fp16, simulate_int8
 from rs_engine.model import Model
 from rs_engine.options import DEFAULT_MIN_PSNR, Backend, Precision
 from rs_engine.pipeline import Pipeline
@@ -68,5 +68,5 @@ def _open(model: Model, settings: Settings) -> Served:
 
 
 def _simulated(model: Model, recipe: Recipe | None) -> Served:
-    pipeline = reference_pipeline(model.changed(simulate_fp16))
+    pipeline = reference_pipeline(model.changed(simulate_int8).changed(simulate_fp16))
     return Served(model, pipeline, f"the CPU, simulating {model.precision}", False, recipe)

@@ -1,15 +1,23 @@
 import gc
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from rs_engine import selection
 from rs_engine.backends.fused import compiler
+from rs_engine.backends.tensorrt import library
+from rs_engine.backends.tensorrt.builder import Recipe
 from rs_engine.cuda import driver
 from rs_engine.cuda.context import Device
+from rs_engine.drift import check_on_first_load
 from rs_engine.errors import BackendError
+from rs_engine.patterns import generated_tiles
+
+_real_tensorrt = library.load
 
 
 @cache
@@ -19,6 +27,10 @@ def _has_gpu():
     except BackendError:
         return False
     return True
+
+
+def _no_tensorrt():
+    raise BackendError("TensorRT is not installed")
 
 
 def pytest_runtest_setup(item):
@@ -52,6 +64,7 @@ def fake_gpu(monkeypatch):
     fake.launcher = fake.interpreter.launch
     monkeypatch.setattr(driver, "bindings", lambda: fake)
     monkeypatch.setattr(compiler, "compile_variant", fake.interpreter.compile_variant)
+    monkeypatch.setattr(library, "load", _no_tensorrt)
     # Slow in the interpreter, and tested on its own.
     monkeypatch.setattr(selection, "check_on_first_load", lambda *_: None)
     yield fake
@@ -65,3 +78,45 @@ def no_gpu(monkeypatch):
         raise BackendError("no NVIDIA driver was found")
 
     monkeypatch.setattr(driver, "bindings", missing)
+
+
+@pytest.fixture
+def checks_on_first_load(fake_gpu, monkeypatch, empty_cache):
+    monkeypatch.setattr(selection, "check_on_first_load", check_on_first_load)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("RS_ENGINE_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "cache").mkdir()
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def fake_tensorrt(fake_gpu, checks_on_first_load, monkeypatch):
+    """Plans are really built, then run on the fake driver."""
+    pytest.importorskip("tensorrt_rtx")
+    from support.fake_tensorrt import FakeTensorRt
+
+    fake, build = FakeTensorRt(fake_gpu), Recipe._build
+    fake.library = replace(_real_tensorrt(), api=fake)
+    fake.builds = []
+
+    def recorded(recipe, graph):
+        plan = build(recipe, graph)
+        fake.recipes[plan] = graph, recipe._profile()
+        fake.builds.append(recipe)
+        return plan
+
+    monkeypatch.setattr(Recipe, "_build", recorded)
+    monkeypatch.setattr(library, "load", lambda: fake.library)
+    return fake
+
+
+@pytest.fixture
+def imagery(tmp_path):
+    """A folder with enough for a calibration."""
+    (tmp_path / "imagery").mkdir()
+    for i, tile in enumerate(generated_tiles(2, 256, 256, 3)):
+        Image.fromarray(tile).save(tmp_path / "imagery" / f"{i}.png")
+    return tmp_path / "imagery"

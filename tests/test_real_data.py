@@ -1,10 +1,12 @@
-"""Real imagery. RS_TEST_DATA names a folder that holds aerial/test and formats."""
+"""Real imagery. RS_TEST_DATA names a folder that holds aerial and formats."""
 
 import numpy as np
 import pytest
 import rasterio
 from PIL import Image
 
+from rs_bench.drift import measure
+from rs_bench.subject import prepared
 from rs_engine import Engine, InputError
 from rs_engine.backends.fused import passes
 from rs_engine.backends.fused.lowering import lower
@@ -39,9 +41,32 @@ def test_real_scenes_tile_without_seams(truths, model):
     assert max(largest_difference(whole(scene), tiled(scene)) for scene in truths[::40]) <= 1
 
 
-def test_rrdb_wgan_from_export_to_picture(truths, tmp_path):
-    assert run("rs-export", "--model", "rrdb_wgan", cwd=tmp_path).returncode == 0
-    path = tmp_path / "rrdb_wgan.onnx"
+@pytest.mark.parametrize(("model", "least"), [("tiny", 48), ("compact", 46)])
+def test_int8_stays_in_its_budget(real_data, model, least):
+    with prepared(model, None, None) as subject:
+        int8 = measure(subject, real_data / "aerial/test", ["cpu"], lambda _: None).rows[-1]
+    assert (int8.precision, int8.mean_psnr >= least, int8.loss <= 0.05) == ("int8", True, True)
+
+
+@pytest.fixture(scope="module")
+def rrdb_wgan(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("rrdb")
+    assert run("rs-export", "--model", "rrdb_wgan", cwd=folder).returncode == 0
+    return folder / "rrdb_wgan.onnx"
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_rrdb_wgan_builds_as_a_real_plan(real_data, rrdb_wgan, tmp_path, precision):
+    pytest.importorskip("tensorrt_rtx")
+    plan = ("--backend", "tensorrt", "--target", "sm89", "--plan", "rrdb.plan")
+    tiles = ("--tiles", real_data / "aerial/train", "--count", 16)
+    result = run("rs-build", rrdb_wgan, "--precision", precision, *plan, *tiles, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert (tmp_path / "rrdb.plan").stat().st_size > 16_697_987  # a byte a weight
+
+
+def test_rrdb_wgan_from_export_to_picture(truths, rrdb_wgan):
+    path = rrdb_wgan
     assert mean_psnr(path, truths[::21]) > mean_psnr("compact", truths[::21])
     scene = truths[100][:24]
     whole, tiled = (Engine(path, backend="cpu", precision="fp32", tile=t) for t in (256, 128))

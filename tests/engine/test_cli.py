@@ -8,7 +8,7 @@ from support.commands import assert_fails, run, without
 from support.graphs import picture
 
 
-@pytest.mark.parametrize("command", ["rs-infer", "rs-export", "rs-bench"])
+@pytest.mark.parametrize("command", ["rs-infer", "rs-build", "rs-export", "rs-bench"])
 def test_help_imports_nothing_heavy(command):
     result = run(command, "--help", before=without("numpy", "onnx", "torch"))
     assert (result.returncode, result.stdout[:6]) == (0, "Usage:")
@@ -19,7 +19,7 @@ def test_help_imports_nothing_heavy(command):
     [
         (["missing\n[red].png", "out.png"], r"missing\n[red].png does not exist"),
         (["in.png", "out.png", "--model", "rrdb_wgan"], "rs-export"),
-        (["in.png", "out.png", "--backend", "tensorrt"], "TensorRT"),
+        (["in.png", "out.png", "--backend", "tensorrt", "--device", "99"], "tensorrt"),
         (["in.png", "out.png", "--backend", "gpu"], "--backend"),
         (["in.png"], "OUTPUT"),
     ],

@@ -3,7 +3,12 @@
 import subprocess
 import sys
 
-_PACKAGES = {"rs-infer": "rs_engine", "rs-export": "rs_export", "rs-bench": "rs_bench"}
+_PACKAGES = {
+    "rs-infer": "rs_engine",
+    "rs-build": "rs_calib",
+    "rs-export": "rs_export",
+    "rs-bench": "rs_bench",
+}
 
 
 def run(command, *arguments, cwd=None, before=""):

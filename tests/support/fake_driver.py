@@ -119,6 +119,9 @@ class FakeDriver:
                 return block
         raise Violation("an access outside any allocation")
 
+    def is_capturing(self, stream):
+        return self._get("stream", stream).capture is not None
+
     def require_idle(self, block):
         require(all(s.done >= at for s, at, _ in block.accesses), "a buffer is still in use")
 

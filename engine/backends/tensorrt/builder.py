@@ -24,6 +24,19 @@ class Target:
     capability: int
     name: str | None = None  # of the GPU, if it is in this machine
 
+    def check(self) -> None:
+        found = library.load()
+        if not found.rtx and self.name is None:
+            raise BackendError(
+                "only TensorRT for RTX builds for an absent GPU: build on the device"
+            )
+        if found.rtx and not hasattr(found.api.ComputeCapability, f"SM{self.capability}"):
+            known = [name.lower() for name in dir(found.api.ComputeCapability) if name[:2] == "SM"]
+            raise BackendError(
+                f"{found.name} builds for {', '.join(known)}, not sm{self.capability}: "
+                "Jetson and datacenter plans are built on the device, with TensorRT itself"
+            )
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -39,10 +52,7 @@ class Recipe:
         found = library.load()
         if self.precision == "bf16":
             raise BackendError("it runs in fp32, fp16 or int8, not bf16")
-        if not found.rtx and self.target.name is None:
-            raise BackendError(
-                "only TensorRT for RTX builds for an absent GPU: build on the device"
-            )
+        self.target.check()
         graph = with_pixel_edges(
             self.model, self.dtype, FLOAT if self.precision == "fp32" else HALF
         )

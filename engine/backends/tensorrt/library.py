@@ -34,7 +34,9 @@ class Library:
 def load() -> Library:
     """TensorRT proper if it is installed. Polygraphy can drive only one kind in a process."""
     if not installed("polygraphy") or not (installed("tensorrt") or installed("tensorrt_rtx")):
-        raise BackendError("TensorRT is not installed: install the tensorrt, rtx or jetson extra")
+        raise BackendError(
+            "TensorRT is not installed: see docs/tensorrt.md, or install the rtx extra"
+        )
     if not installed("tensorrt"):
         os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = "1"
     with reported_as(BackendError, "TensorRT cannot be loaded"):
@@ -55,9 +57,10 @@ def logged_errors(context: str) -> Iterator[None]:
     collector = logging.Logger("polygraphy")
     collector.addHandler(records)
     with _logging_lock:
-        before = G_LOGGER.use_python_logging_system, getattr(G_LOGGER, "python_logger", None)
-        G_LOGGER.use_python_logging_system = True
-        G_LOGGER.python_logger = collector
+        settings = {"use_python_logging_system": True, "python_logger": collector, "colors": False}
+        before = {name: getattr(G_LOGGER, name, None) for name in settings}
+        for name, value in settings.items():
+            setattr(G_LOGGER, name, value)
         try:
             yield
         except Exception as error:
@@ -66,6 +69,7 @@ def logged_errors(context: str) -> Iterator[None]:
                 f"{context}: {' '.join(str([*causes, error][0]).split())}"
             ) from error
         finally:
-            G_LOGGER.use_python_logging_system, G_LOGGER.python_logger = before
+            for name, old in before.items():
+                setattr(G_LOGGER, name, old)
             for record in records.buffer:
                 _log.debug("%s", record.getMessage())

@@ -1,0 +1,127 @@
+"""The drift gate, and rs-build."""
+
+import numpy as np
+import pytest
+
+from rs_calib.build import build
+from rs_calib.serving import Settings
+from rs_calib.tiles import choose_tiles
+from rs_engine import DriftError, Engine
+from rs_engine.graph.nodes import add_constant, constant_of
+from rs_engine.loading import READY_MODELS, load_model
+from support import graphs
+from support.commands import assert_fails, run, without
+
+CPU = {"backend": "cpu", "tile": 96}
+ON_CPU = ("--backend", "cpu", "--tile", "96")
+
+
+def test_a_wrong_scale_is_stopped():
+    def spoil(model):
+        node = [n for n in model.graph if n.op_type == "QuantizeLinear" and n.predecessors()][3]
+        wrong = add_constant(model.graph, constant_of(node.inputs[1]) / 30, np.float16)
+        node.inputs[1].replace_all_uses_with(wrong)
+
+    source, good = load_model("tiny"), load_model("tiny", "int8")
+    assert build(source, Settings("int8", **CPU), calibrated=good).verdict.drift.mean > 45
+    with pytest.raises(DriftError, match="too far from FP32"):
+        build(source, Settings("int8", **CPU), calibrated=good.changed(spoil))
+
+
+def test_an_fp16_overflow_is_stopped_and_leaves_nothing(tmp_path):
+    path = graphs.write(tmp_path, graphs.overflowing)
+    assert_fails(
+        run("rs-build", path, "--precision", "fp16", *ON_CPU, cwd=tmp_path), "infinity or NaN"
+    )
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_only_the_layer_at_fault_is_kept_in_fp16(tmp_path, imagery):
+    def fragile(g):
+        x = g.leaky(g.conv(g.leaky(g.conv("x", 3, 16)), 16, 16))
+        # The signal rides on a large offset, which one layer then takes away.
+        copy = g.constant(np.eye(16)[..., None, None])
+        x = g.op("Conv", g.op("Add", x, g.constant(60)), copy, g.constant(np.full(16, -60)))
+        return g.shuffle(g.last(g.leaky(g.conv(x, 16, 16)), 16, 12), 2)
+
+    model = load_model(graphs.write(tmp_path, fragile))
+    (culprit,) = (
+        n.name for n in model.editable().graph if n.op_type == "Conv" and "pads" not in n.attributes
+    )
+    result = build(model, Settings("int8", **CPU), choose_tiles(imagery, model.info))
+    assert (result.kept_in_fp16, result.int8_layers) == ((culprit,), 2)
+    assert result.verdict.drift.mean >= 40
+
+
+def test_a_budget_that_int8_cannot_meet(tmp_path, imagery):
+    model = load_model(graphs.write(tmp_path, graphs.srvgg))
+    with pytest.raises(DriftError, match="no layer can stay in INT8"):
+        build(model, Settings("int8", min_psnr=80, **CPU), choose_tiles(imagery, model.info))
+
+
+def test_a_plan_that_is_wrong_only_at_full_size_is_stopped_and_not_cached(
+    fake_tensorrt, empty_cache, tmp_path
+):
+    model = load_model(graphs.write(tmp_path, graphs.uncovered))
+    before = set(empty_cache.iterdir())
+    fake_tensorrt.spoil = lambda result: result[:, 1000:].fill(0)
+    with pytest.raises(DriftError, match="full tile of 1024"):
+        build(model, Settings("fp16", "tensorrt", tile=1024))
+    assert set(empty_cache.iterdir()) == before
+
+
+def test_a_build_leaves_the_plan_that_the_engine_will_want(fake_tensorrt, tmp_path, imagery):
+    model = load_model(graphs.write(tmp_path, graphs.srvgg))
+    result = build(model, Settings("int8", target=86, tile=1024), choose_tiles(imagery, model.info))
+    (tmp_path / "built.onnx").write_bytes(result.model.to_bytes())
+    assert (result.int8_layers, fake_tensorrt.contexts) == (None, 0)
+    with Engine(tmp_path / "built.onnx", tile=1024) as engine:
+        assert (engine.backend, engine.precision) == ("tensorrt", "int8")
+    assert len(fake_tensorrt.builds) == 1
+    assert fake_tensorrt.contexts > 0  # it was checked on this first load
+
+
+def test_the_command_needs_no_extras(tmp_path, imagery):
+    arguments = ("tiny", "--precision", "int8", "--tiles", imagery, *ON_CPU)
+    result = run(
+        "rs-build", *arguments, cwd=tmp_path, before=without("torch", "onnxruntime", "cuda")
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    for fact in ("24 tiles", "mean", "worst", "largest error", "8 of 10", "runs 8"):
+        assert fact in result.stdout
+    assert Engine(tmp_path / "tiny.int8.onnx", backend="cpu").precision == "int8"
+    assert_fails(run("rs-build", *arguments, cwd=tmp_path), "--overwrite")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_a_real_plan_for_an_absent_gpu(tmp_path, precision):
+    pytest.importorskip("tensorrt_rtx")
+    result = run(
+        "rs-build",
+        "tiny",
+        "--precision",
+        precision,
+        "--target",
+        "sm89",
+        "--plan",
+        "a.plan",
+        cwd=tmp_path,
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "generated tiles" in result.stdout
+    assert "has not been run yet" in result.stdout
+    assert (tmp_path / "a.plan").stat().st_size > 88_752  # a byte a weight
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([READY_MODELS["tiny"], "--precision", "int8"], "--tiles"),
+        (["tiny", "--precision", "int8", "--tiles", "missing"], "does not exist"),
+        (["tiny", "--precision", "fp16", "--target", "4090"], "like sm89"),
+        (["tiny", "--precision", "fp16", "--backend", "cpu", "--plan", "a"], "tensorrt backend"),
+    ],
+)
+def test_an_error_is_one_line(tmp_path, arguments, cause):
+    assert_fails(run("rs-build", *arguments, cwd=tmp_path), cause)
+    assert not list(tmp_path.iterdir())
