@@ -70,8 +70,9 @@ def measure(
             table.skipped[" ".join(form)] = str(error)
         else:
             drift, score = Drift.between(results, references), quality(results)
-            figures = (drift.mean, drift.worst, drift.largest_error)
-            table.rows.append(DriftRow(*form, *figures, score, quality(references) - score))
+            loss = quality(references) - score
+            figures = (*form, drift.mean, drift.worst, drift.largest_error, score, loss)
+            table.rows.append(DriftRow(*figures))
         progress((done + 1) / len(forms))
     return table
 

@@ -51,7 +51,7 @@ def build(
     calibrated: Model | None = None,
     stage: Stage = _unwatched,
 ) -> Build:
-    """`calibrated` is an INT8 form of `source` that exists already. A failed build leaves nothing."""
+    """`calibrated` is an existing INT8 form of `source`. A failed build leaves nothing."""
     if settings.precision == "int8" and not (tiles or calibrated):
         raise InputError("INT8 needs imagery like that which the model will see: give --tiles")
     generated = generated_tiles(_GENERATED_TILES, *tile_size(source.info), source.info.bands)
@@ -108,7 +108,7 @@ def _calibrate(
 def _error_meter(
     source: Model, quantiser: Quantiser, tiles: list[Pixels]
 ) -> Callable[[Sequence[str]], float]:
-    """The mean squared error with some layers in INT8, in floats: 8 bits would hide one layer's."""
+    """The error with some layers in INT8, in floats: 8 bits would hide one layer's."""
     images = [tile / np.float32(255) for tile in tiles]
     expected: list[Pixels] = []
 

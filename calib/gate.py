@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rs_engine.drift import Drift, batched, reference_pipeline
+from rs_engine.drift import Drift, in_full_batches, reference_pipeline
 from rs_engine.errors import DriftError
 from rs_engine.model import Model
 from rs_engine.pipeline import Pipeline
 from rs_engine.pixels import Pixels, Shape
 from rs_engine.tiling import round_up
 
-# The full-size frame is judged on two corners alone, which vary more than a mean does.
-_CORNER_ALLOWANCE = 6.0
+# Other shapes are judged picture by picture, since a mean would hide one wrong corner.
+_SHAPE_ALLOWANCE = 6.0
 
 
 @dataclass(frozen=True)
@@ -34,23 +34,27 @@ class Gate:
     def judge(self, pipeline: Pipeline, drift: Drift, *, serving: bool) -> Verdict:
         """Raises unless `drift` is in budget, and so are the largest shapes that will be served."""
         shapes = [Shape(1, *self._tiles[0].shape[:2])]
-        _require(drift, self._min_psnr, "on the check tiles")
+        if drift.mean < self._min_psnr:
+            needed = f"{drift}; the mean must be {self._min_psnr:g} dB"
+            raise DriftError(f"the build is too far from FP32 ({needed})")
         largest = pipeline.largest
         if serving and largest.batch > 1:
-            together = Drift.between(batched(pipeline, self._tiles), self._expected)
-            _require(together, self._min_psnr, f"in batches of {largest.batch}")
+            together = in_full_batches(pipeline, self._tiles, self._expected)
+            self._require_like(drift.worst, together, f"in batches of {largest.batch}")
             shapes.append(shapes[0]._replace(batch=largest.batch))
         if serving and not pipeline.info.fixed_size:
-            typical = self._tiles[np.argsort(drift.psnrs)[len(self._tiles) // 2]]
-            where = f"on a full tile of {largest.height} px"
-            _require(
-                self._at_full_size(pipeline, typical), self._min_psnr - _CORNER_ALLOWANCE, where
-            )
+            typical = np.argsort(drift.psnrs)[len(self._tiles) // 2]
+            full = self._at_full_size(pipeline, self._tiles[typical])
+            self._require_like(drift.psnrs[typical], full, f"on a full tile of {largest.height} px")
             shapes.append(largest)
         return Verdict(drift, shapes)
 
+    def _require_like(self, usual: float, drift: Drift, where: str) -> None:
+        if drift.worst < min(usual, self._min_psnr) - _SHAPE_ALLOWANCE:
+            raise DriftError(f"{where} the build draws a wrong picture ({drift})")
+
     def _at_full_size(self, pipeline: Pipeline, tile: Pixels) -> Drift:
-        """FP32 on all of a full tile could take minutes, so it is run on the first and last corner."""
+        """FP32 on a full tile could take minutes, so it is run on the first and last corner."""
         info, side = pipeline.info, pipeline.largest.height
         frame = np.pad(tile, [(0, side), (0, side), (0, 0)], mode="symmetric")[:side, :side]
         results = pipeline.start_together([frame] * pipeline.largest.batch)()
@@ -66,8 +70,3 @@ class Gate:
             (result[crop] for result, crop in zip((results[0], results[-1]), crops, strict=True)),
             (result[crop] for result, crop in zip(expected, crops, strict=True)),
         )
-
-
-def _require(drift: Drift, least: float, where: str) -> None:
-    if drift.mean < least:
-        raise DriftError(f"{where} the build is too far from FP32 ({drift}; it needs {least:g} dB)")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx_ir as ir
 
-from rs_engine.graph.nodes import add_constant, constant_of, options_of
+from rs_engine.graph.nodes import add_constant, concatenated, constant_of, options_of
 from rs_engine.pixels import Pixels
 
 _FEWEST_CHANNELS = 8
@@ -51,8 +51,8 @@ def find_layers(graph: ir.Graph) -> list[Layer]:
         if node.op_type != "Conv" or options_of(node).get("group", 1) != 1:
             continue
         arrays = [constant_of(value) for value in node.inputs[1:] if value is not None]
-        if all(array is not None for array in arrays) and np.ndim(arrays[0]) == 4:
-            layers.append(Layer(node, _pieces(node.inputs[0])))
+        if [None if array is None else array.ndim for array in arrays] in ([4], [4, 1]):
+            layers.append(Layer(node, concatenated(node.inputs[0])))
     return layers
 
 
@@ -72,7 +72,7 @@ def fold_residual_factors(layers: list[Layer]) -> None:
 
 
 def candidates(layers: list[Layer]) -> list[Layer]:
-    """Not those that read the picture or write it: they are cheap, and their errors go straight out."""
+    """Not those that read or write the picture: they are cheap, and their errors show most."""
     feeds_a_layer: set[ir.Node] = set()
     for node in reversed(layers[0].node.graph or []) if layers else []:
         if any(
@@ -89,16 +89,8 @@ def candidates(layers: list[Layer]) -> list[Layer]:
 def without_minor_tail(
     layers: list[Layer], areas: dict[ir.Value, int], tile_area: int
 ) -> list[Layer]:
-    """Layers at the enlarged size draw the picture itself, so they stay float if that costs little."""
+    """Layers at the enlarged size draw the picture, so they stay float if that costs little."""
     work = {layer: layer.weight.size * areas[layer.pieces[0]] for layer in layers}
     tail = {layer for layer in layers if areas[layer.pieces[0]] > tile_area}
     is_minor = sum(work[layer] for layer in tail) < _MINOR_SHARE * sum(work.values())
     return [layer for layer in layers if not (is_minor and layer in tail)]
-
-
-def _pieces(value: ir.Value | None) -> tuple[ir.Value, ...]:
-    assert value is not None
-    node = value.producer()
-    if node is None or node.op_type != "Concat" or options_of(node)["axis"] not in (1, -3):
-        return (value,)
-    return tuple(piece for part in node.inputs for piece in _pieces(part))

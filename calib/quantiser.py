@@ -67,9 +67,7 @@ class Quantiser:
             layer.assign(weight, bias)
             writer, node = Writer(model.graph), layer.node
             pieces = [quantised(piece, scale) for piece in layer.pieces]
-            node.replace_input_with(
-                0, writer.op("Concat", *pieces, axis=1) if pieces[1:] else pieces[0]
-            )
+            node.replace_input_with(0, writer.concatenate(pieces))
             node.replace_input_with(1, _quantised(writer, node.inputs[1], scales, axis=0))
             writer.insert_before(node)
         retype(model, HALF)

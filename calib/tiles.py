@@ -62,10 +62,10 @@ def choose_tiles(
     for reductions in (_REDUCTIONS, _REDUCTIONS[:1]):
         useful, tried = {}, 0
         cell = (height * reductions[-1], width * reductions[-1])
-        for path, top, left in _cells(sizes, cell, _ATTEMPTS * count, random):
+        for path, *corner in _cells(sizes, cell, _ATTEMPTS * count, random):
             reduction = reductions[len(useful) % len(reductions)]
             size = np.array([height, width]) * reduction
-            top, left = (top, left) + random.integers(0, cell - size + 1)
+            top, left = np.add(corner, random.integers(0, cell - size + 1))
             tile = _read(
                 path, Window(left, top, size[1], size[0]), (height, width), info.bands, random
             )
@@ -76,7 +76,7 @@ def choose_tiles(
                 return _divided(list(useful.values()))
     if len(useful) < FEWEST_TILES:
         raise InputError(
-            f"{source} gives {len(useful)} useful tiles of {width} x {height} from {len(sizes)} images "
+            f"{source} gives {len(useful)} useful tiles of {width} x {height} "
             f"({tried - len(useful)} more were blank, nodata or repeats): give imagery for "
             f"at least {FEWEST_TILES}"
         )
@@ -139,7 +139,7 @@ def _colours(path: Path, window: Window | None, size: tuple[int, int]) -> Pixels
         pixels = raster.read(
             indexes, window=window, out_shape=size, resampling=resampling, masked=True
         )
-    return np.ma.masked_invalid(pixels).transpose(1, 2, 0)  # type: ignore[no-any-return]
+    return np.ma.masked_invalid(pixels).transpose(1, 2, 0)
 
 
 @cache

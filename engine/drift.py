@@ -1,6 +1,6 @@
 """How far a plan's pictures are from a reference's, and the check of a plan on its first load."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from rs_engine.patterns import generated_tiles
 from rs_engine.pipeline import Pipeline
 from rs_engine.pixels import Pixels
 from rs_engine.runners.host import HostRunner
+from rs_engine.tiling import round_up
 
 IDENTICAL = 99.0  # dB, in place of infinity
 # Two right INT8 runs round differently, and generated tiles are not what was calibrated on.
@@ -45,7 +46,8 @@ class Drift:
         return min(self.psnrs)
 
     def __str__(self) -> str:
-        return f"mean {self.mean:.1f} dB, worst {self.worst:.1f} dB, largest error {self.largest_error}"
+        decibels = f"mean {self.mean:.1f} dB, worst {self.worst:.1f} dB"
+        return f"{decibels}, largest error {self.largest_error}"
 
 
 def reference_pipeline(model: Model) -> Pipeline:
@@ -54,15 +56,13 @@ def reference_pipeline(model: Model) -> Pipeline:
     return Pipeline(HostRunner(CpuPlan(exact, "fp32")), model.info, budget.on_cpu(model.info))
 
 
-def batched(pipeline: Pipeline, tiles: Sequence[Pixels]) -> Iterator[Pixels]:
-    """Runs equal tiles in batches of the largest size, repeating them to fill the last."""
-    size = pipeline.largest.batch
-    for first in range(0, len(tiles), size):
-        batch = [tiles[(first + i) % len(tiles)] for i in range(size)]
-        results = pipeline.start_together(batch)()
-        # The later copy is kept, so that the far end of a batch is checked too.
-        kept = {(first + i) % len(tiles): result for i, result in enumerate(results)}
-        yield from (kept[i] for i in range(first, min(first + size, len(tiles))))
+def in_full_batches(
+    pipeline: Pipeline, tiles: Sequence[Pixels], references: Sequence[Pixels]
+) -> Drift:
+    """Equal tiles, repeated to fill every place in batches of the largest size."""
+    numbers = np.arange(round_up(len(tiles), pipeline.largest.batch)) % len(tiles)
+    results = pipeline.start_together([tiles[i] for i in numbers])()
+    return Drift.between(results, (references[i] for i in numbers))
 
 
 def check_on_first_load(model: Model, pipeline: Pipeline) -> None:
@@ -75,13 +75,14 @@ def check_on_first_load(model: Model, pipeline: Pipeline) -> None:
         tiles = list(generated_tiles(2, 40, 72, model.info.bands))
         references = list(reference_pipeline(model).map(tiles))
         try:
-            runs = [list(pipeline.map(tiles))]
-            runs += [list(batched(pipeline, tiles))] if pipeline.largest.batch > 1 else []
+            drifts = [Drift.between(pipeline.map(tiles), references)]
+            if pipeline.largest.batch > 1:
+                drifts.append(in_full_batches(pipeline, tiles, references))
         except NumericError as error:
             raise DriftError(str(error)) from error
-        for results in runs:
-            if (drift := Drift.between(results, references)).mean < least:
-                raise DriftError(f"its {runner.precision} plan draws a wrong picture: {drift}")
+        for drift in drifts:
+            if drift.worst < least:
+                raise DriftError(f"its plan draws a wrong picture: {drift}")
         return b"passed"
 
     with runner.using_plan() as plan:

@@ -47,7 +47,7 @@ class Pipeline:
     def start_together(
         self, images: Sequence[Pixels], progress: Progress | None = None
     ) -> Callable[[], list[Pixels]]:
-        """For images of one size, in a plan's dtype and bands (or grey), which may share batches."""
+        """For equal images, in a plan's dtype and bands (or grey), which may share batches."""
         height, width, _ = images[0].shape
         shape = (self.info.scale * height, self.info.scale * width, self.info.output_bands)
         results = [self.runner.empty(shape, image.dtype) for image in images]

@@ -50,10 +50,14 @@ def open_pipeline(
         try:
             pipeline = _open(model, name, form, tile, None if name == "cpu" else gpu)
         except BackendError as error:
-            if isinstance(error, DriftError) and "auto" in (backend, precision):
-                _log.warning("passing over %s: %s", name, error)
-            reasons.setdefault(name, error)
+            if isinstance(error, DriftError):
+                reasons[f"{name} in {form}"] = error
+            else:
+                reasons.setdefault(name, error)
             continue
+        for passed, reason in reasons.items():
+            if isinstance(reason, DriftError):
+                _log.warning("passing over %s: %s", passed, str(reason))
         if name == "cpu" and backend == "auto" and (gpu or _has_nvidia_gpu()):
             reasons.pop("cpu", None)
             _log.warning("running on the CPU, as the GPU cannot be used (%s)", _listed(reasons))

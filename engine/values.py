@@ -46,7 +46,7 @@ def _is_unit_range(frame: Pixels, lowest: float, highest: float) -> bool:
 
 
 def value_range(frame: Pixels, lowest: float, highest: float) -> tuple[float, float]:
-    """Black and white. A few extreme pixels must not squeeze the rest into a corner of the range."""
+    """Black and white. A few extreme pixels must not squeeze the rest into a few levels."""
     if _is_unit_range(frame, lowest, highest):
         return 0, 1
     stride = max(1, round((frame.size / _SAMPLES) ** 0.5))

@@ -42,7 +42,7 @@ class CpuPlan:
             raise BackendError("it runs in fp32, bf16 or int8, not fp16")
         if precision == "bf16" and not self._library.has_bf16():
             raise BackendError("it has no BF16 on this processor")
-        self.precision = precision
+        self.precision: Precision = precision
         self.identity = self._library.identity()
         self._graphs: dict[DType, CpuGraph] = {}
 

@@ -51,7 +51,7 @@ class Kernel:
 def tensor_map(
     address: int, itemsize: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
 ) -> Argument:
-    """Describes a tensor of 1 or 2 byte values to Hopper's copy engine, which reads zeros outside it.
+    """Describes a tensor to Hopper's copy engine, which reads zeros outside it.
 
     Axes run from the outermost in, strides count elements, and a box's rows land in shared
     memory swizzled across their whole width.

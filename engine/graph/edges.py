@@ -3,6 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
+from rs_engine.graph.levels import convolve_whole_levels
 from rs_engine.graph.nodes import Writer
 from rs_engine.graph.precision import FLOAT, retype
 from rs_engine.graph.shuffle import remove_final_shuffle
@@ -22,6 +23,8 @@ def with_pixel_edges(
     wrapped.metadata_props.clear()  # plans are keyed by these bytes
     retype(wrapped, floats)
     graph, info = wrapped.graph, model.info
+    if for_cpu:
+        convolve_whole_levels(graph)
     shuffle = 1 if info.channels_last else remove_final_shuffle(graph)
     _wrap_input(graph, info, pixel_type, floats)
     _wrap_output(graph, info, pixel_type, shuffle, for_cpu)

@@ -49,6 +49,9 @@ class Writer:
         self._nodes.append(ir.node(kind, inputs, options))
         return self._nodes[-1].outputs[0]
 
+    def concatenate(self, pieces: list[ir.Value]) -> ir.Value:
+        return self.op("Concat", *pieces, axis=1) if len(pieces) > 1 else pieces[0]
+
     def constant(self, array: ArrayLike, dtype: DTypeLike) -> ir.Value:
         return add_constant(self._graph, array, dtype)
 
@@ -57,6 +60,15 @@ class Writer:
 
     def insert_after(self, node: ir.Node) -> None:
         self._graph.insert_after(node, self._nodes)
+
+
+def concatenated(value: ir.Value | None) -> tuple[ir.Value, ...]:
+    """The pieces whose channels make up a tensor: itself, unless it comes from a Concat."""
+    assert value is not None
+    node = value.producer()
+    if node is None or node.op_type != "Concat" or options_of(node)["axis"] not in (1, -3):
+        return (value,)
+    return tuple(piece for part in node.inputs for piece in concatenated(part))
 
 
 def repeat_factor(node: ir.Node) -> int:

@@ -12,7 +12,7 @@ QUANTISING = ("QuantizeLinear", "DequantizeLinear")
 
 
 def retype(model: ir.Model, to: ir.DataType) -> None:
-    """All that depends on the pixels takes the type, edges included. Arithmetic on sizes does not."""
+    """All that depends on the pixels takes the type. Arithmetic on sizes does not."""
     graph = model.graph
     if graph.inputs[0].dtype == to:
         return

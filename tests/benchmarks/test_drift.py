@@ -31,8 +31,9 @@ def test_each_precision_against_fp32_and_the_truth(tmp_path, imagery):
 
 def test_one_command_builds_and_times_tensorrt(fake_tensorrt, tmp_path, imagery, monkeypatch):
     model, saved = graphs.write(tmp_path, graphs.srvgg), tmp_path / "a.json"
-    command = f"rs-bench speed --only tensorrt --size 32 --seconds 0 --model {model} --tiles {imagery} --json {saved}"
-    monkeypatch.setattr(sys, "argv", command.split())
+    files = ("--model", model, "--tiles", imagery, "--json", saved)
+    command = "rs-bench speed --only tensorrt --size 32 --seconds 0"
+    monkeypatch.setattr(sys, "argv", [*command.split(), *map(str, files)])
     cli.app(standalone_mode=False)
     rows = json.loads(saved.read_text())["results"][0]["rows"]
     assert [row["precision"] for row in rows] == ["fp16", "fp16", "int8", "int8"]

@@ -5,7 +5,7 @@ import pytest
 from rs_calib.faults import most_harmful_first
 from rs_calib.quantiser import Quantiser
 from rs_calib.rounding import round_weights
-from rs_engine import ModelError
+from rs_engine import Engine, ModelError
 from rs_engine.drift import reference_pipeline
 from rs_engine.graph.nodes import constant_of
 from rs_engine.loading import load_model
@@ -114,3 +114,19 @@ def test_the_faulty_layers_are_found_in_few_runs():
     assert [next(found), next(found)] == [("layer17", 900), ("layer250", 500)]
     assert len(runs) < 40
     assert len(list(found)) == 298
+
+
+def test_the_cpu_backend_is_right_with_small_activation_scales(tmp_path):
+    def growing(g):
+        """A residual stream that ends far larger than it starts, so early scales are small."""
+        x = g.conv("x", 3, 16)
+        for gain in (0.5, 0.5, 4, 0.3):
+            grown = g.op("Concat", x, g.leaky(g.conv(x, 16, 16)), axis=1)
+            x = g.op("Add", x, g.conv(grown, 32, 16, gain=gain))
+        return g.shuffle(g.conv(x, 16, 12, gain=0.04, bias=0.5), 2)
+
+    path = graphs.write_int8(graphs.write(tmp_path, growing))
+    with Engine(path, backend="cpu") as engine:
+        assert psnr(engine(TILES[1]), reference_pipeline(load_model(path)).start(TILES[1])()) > 43
+        with engine.runner.using_plan() as plan:
+            assert plan.int8_layers() == 8

@@ -49,7 +49,7 @@ def test_it_takes_the_graphs_that_fused_cannot(cpu_as_cuda, tmp_path):
         graphs.write(tmp_path, graphs.uncovered),
         [picture(40, 9 * i) for i in range(1, 6)],
     )
-    with Engine(path, tile=24) as engine:
+    with Engine(path, tile=24, precision="fp32") as engine:
         assert (engine.backend, engine.precision) == ("cuda", "fp32")
         for frame, result in zip(frames, engine.map(frames), strict=True):
             assert largest_difference(result, reference(path, frame)) < 0.6

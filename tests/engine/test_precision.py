@@ -16,7 +16,7 @@ from support.graphs import largest_difference, picture, reference
 
 
 def sized_at_run_time(g):
-    """Float arithmetic on sizes, as older exporters write it, and a float that is not a constant."""
+    """Float arithmetic on sizes, as older exporters write it, and a computed float."""
     sizes = g.op("Cast", g.op("Shape", "x"), to=onnx.TensorProto.FLOAT)
     doubled = g.op("Cast", g.op("Mul", sizes, g.constant([1, 1, 2, 2])), to=onnx.TensorProto.INT64)
     return g.op(

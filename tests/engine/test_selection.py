@@ -1,7 +1,6 @@
 import pytest
 
-from rs_engine import BackendError, Engine, InputError
-from rs_engine.runners import selection
+from rs_engine import BackendError, Engine, InputError, selection
 
 
 @pytest.mark.parametrize("backend", ["fused", "cuda", "tensorrt"])

@@ -65,7 +65,7 @@ def test_the_ready_int8_model(fake_tensorrt):
 def test_a_plan_is_built_once_for_all_that_it_depends_on(fake_gpu, fake_tensorrt, model, tmp_path):
     open_and_close(model)
     changes = [
-        lambda: {},
+        dict,
         lambda: {"tile": 1024},
         lambda: {"precision": "fp32"},
         lambda: graphs.write(tmp_path, graphs.srvgg, seed=5) and {},
@@ -88,7 +88,7 @@ def test_a_truncated_or_rejected_plan_is_rebuilt(fake_tensorrt, model, empty_cac
     assert len(fake_tensorrt.builds) == 3
     fake_tensorrt.reject_plans = 2
     with pytest.raises(BackendError, match="cannot load the plan"):
-        open_and_close(model)
+        open_and_close(model, precision="fp16")
 
 
 def test_rejected_fp16_scales_are_retried_in_fp32(fake_tensorrt, monkeypatch, caplog):

@@ -12,11 +12,24 @@ MOST_INPUT_BYTES = 256
 
 
 def optimise(network: Network) -> Network:
-    convs = list(network.convs)
+    convs = [_absorb_residuals(conv) for conv in network.convs]
     for i in range(len(convs) - 1):
         if _can_pair(convs[i], convs[i + 1]):
             convs[i : i + 2] = _pair(convs[i], convs[i + 1])
     return replace(network, convs=tuple(part for conv in convs for part in _split(conv)))
+
+
+def _absorb_residuals(conv: Conv) -> Conv:
+    """A residual that is also an input joins the centre tap, and so is not read twice."""
+    weight, before = conv.weight, []
+    for addend in conv.before:
+        if addend.plane not in conv.sources:
+            before.append(addend)
+            continue
+        first = sum(plane.width for plane in conv.sources[: conv.sources.index(addend.plane)])
+        weight, diagonal = weight.copy(), np.arange(addend.plane.channels)
+        weight[diagonal, first + diagonal, 1, 1] += addend.gain
+    return replace(conv, weight=weight, before=tuple(before))
 
 
 def _can_pair(first: Conv, second: Conv) -> bool:
@@ -49,7 +62,7 @@ def _pair(first: Conv, second: Conv) -> tuple[Conv, Conv]:
 
 
 def _split(conv: Conv) -> Iterator[Conv]:
-    """Sums too many inputs in parts. The first inputs go last: one is often the residual too."""
+    """Sums too many inputs in parts. The last part, which has the most addends, is the larger."""
     ends = np.cumsum([plane.width for plane in conv.sources])
     kept = int(np.searchsorted(ends * conv.sources[0].itemsize, MOST_INPUT_BYTES, side="right"))
     if kept == len(conv.sources):

@@ -98,6 +98,34 @@ def _fetch(
 
 
 @gluon.jit
+def _multiply(
+    row: gl.tuple,
+    older: gl.tensor,
+    newest: gl.tensor,
+    SOURCES: gl.constexpr,
+    OLDER: gl.constexpr,
+    NEWEST: gl.constexpr,
+) -> gl.tuple:
+    """Adds one input row to the two older output rows, and starts the newest with it."""
+    ring, weights, first, zero = row
+    OUT: gl.constexpr = weights.shape[1]
+    CHUNK: gl.constexpr = weights.shape[2]
+    TAPS: gl.constexpr = weights.shape[0] // (3 * SOURCES)
+    for j in gl.static_range(SOURCES * TAPS):
+        strip = _pixels_from(ring, first + j // TAPS * PITCH + j % TAPS)
+        if OLDER:
+            # Two rows in one product read the strip once: shared memory is the bottleneck.
+            two = weights.index(zero + 3 * j)._reinterpret(
+                ring.dtype, [2 * OUT, CHUNK], weights.layout
+            )
+            older = hopper.warpgroup_mma(strip, two.permute((1, 0)), older, is_async=True)
+        if NEWEST:
+            one = weights.index(zero + 3 * j + 2).permute((1, 0))
+            newest = hopper.warpgroup_mma(strip, one, newest, use_acc=j > 0, is_async=True)
+    return hopper.warpgroup_mma_wait(0, deps=[older, newest])
+
+
+@gluon.jit
 def _work(
     worker: gl.constexpr,
     own: gl.tuple,
@@ -113,17 +141,17 @@ def _work(
     sources, vectors, addends, gains, outputs, levels_per_unit, sizes = arguments
     batch, height, width, direction = sizes
     OUT: gl.constexpr = weights.shape[1]
-    CHUNK: gl.constexpr = weights.shape[2]
-    TAPS: gl.constexpr = weights.shape[0] // (3 * len(sources))
     STAGES: gl.constexpr = arrived.shape[0]
     SUM: gl.constexpr = gl.int32 if ring.dtype == gl.int8 else gl.float32
     ONE_ROW: gl.constexpr = _accumulator(OUT, ring.dtype)
     TWO_ROWS: gl.constexpr = _accumulator(2 * OUT, ring.dtype)
 
     line = batch * gl.cdiv(width, STRIP) * (height + 1)
-    share = gl.cdiv(line - 1, 2 * gl.num_programs(0))
-    begin = gl.minimum(1 + (2 * gl.program_id(0) + worker) * share, line)
-    end = gl.minimum(begin + share, line)
+    # Numbered so that, when rows are few, every multiprocessor gets some before any gets more.
+    number, workers = worker * gl.num_programs(0) + gl.program_id(0), 2 * gl.num_programs(0)
+    share, longer = (line - 1) // workers, (line - 1) % workers
+    begin = 1 + number * share + gl.minimum(number, longer)
+    end = begin + share + gl.where(number < longer, 1, 0)
     rows = gl.where(end > begin, end - begin + 2, 0)
     ahead = _locate(gl.where(direction > 0, begin - 1, end), height, width)
     behind = ahead
@@ -141,25 +169,24 @@ def _work(
     for i in range(rows):
         if i >= 2:
             behind = _advance(behind, direction, height, width)
-        _, image, y, x = behind
+        position, image, y, x = behind
         pixel = epilogue.output_pixel(image * height + y, x + column, width, STEP)
         valid = (x + column < width) & ((i >= 2) & (y >= 0))
         loaded = epilogue.load_addends(addends, pixel, channel, valid)
 
         stage = i % STAGES
         mbarrier.wait(arrived.index(stage), i // STAGES % 2)
-        newest = blank
-        for j in gl.static_range(len(sources) * TAPS):
-            first = (stage * len(sources) + j // TAPS) * PITCH + FIRST_TAP + j % TAPS
-            strip = _pixels_from(ring, first)
-            # Two rows in one product read the strip once: shared memory is the bottleneck.
-            two = weights.index(3 * j)._reinterpret(ring.dtype, [2 * OUT, CHUNK], weights.layout)
-            one = weights.index(3 * j + 2)
-            older = hopper.warpgroup_mma(strip, two.permute((1, 0)), older, is_async=True)
-            newest = hopper.warpgroup_mma(
-                strip, one.permute((1, 0)), newest, use_acc=j > 0, is_async=True
-            )
-        older, newest = hopper.warpgroup_mma_wait(0, deps=[older, newest])
+        # A zero that the compiler cannot see, or it would hold every weight block's address in
+        # registers for the whole loop, and spill.
+        zero = position >> 31
+        row = (ring, weights, stage * len(sources) * PITCH + FIRST_TAP, zero)
+        # The rows just outside the share are never stored. In a small frame they are many.
+        if i == 0:
+            older, newest = _multiply(row, older, blank, len(sources), False, True)
+        elif i < rows - 2:
+            older, newest = _multiply(row, older, blank, len(sources), True, True)
+        else:
+            older, newest = _multiply(row, older, blank, len(sources), True, False)
         gl.thread_barrier()
         _fetch(sources, ring, arrived, stage, ahead, i + STAGES < rows)
         ahead = _advance(ahead, direction, height, width)
