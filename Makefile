@@ -15,7 +15,7 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv-dev/ready
-	.venv-dev/bin/python -m pytest
+	.venv-dev/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv-dev/ready
 	.venv-dev/bin/ruff check .

@@ -100,7 +100,7 @@ def _calibrate(
                     break
         if not in_int8:
             raise DriftError(
-                f"no layer can stay in INT8 at {settings.min_psnr:g} dB (the last try had {drift}): "
+                f"no layer can stay in INT8 at {settings.min_psnr:g} dB ({drift}): "
                 "lower --min-psnr, or use fp16"
             )
 
