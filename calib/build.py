@@ -1,7 +1,7 @@
 """A model and some imagery in; a checked model in lower precision, and its plan, out."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,11 +13,10 @@ from rs_calib.quantiser import Quantiser
 from rs_calib.serving import Served, Settings, serving
 from rs_calib.tiles import Tiles, tile_size
 from rs_engine import cache
-from rs_engine.drift import Drift, reference_pipeline
+from rs_engine.drift import Drift, reference_pipeline, tiles_for
 from rs_engine.errors import DriftError, InputError, NumericError
 from rs_engine.graph.precision import HALF, retype
 from rs_engine.model import Model
-from rs_engine.patterns import generated_tiles
 from rs_engine.pipeline import Progress
 from rs_engine.pixels import Pixels
 
@@ -54,9 +53,9 @@ def build(
     """`calibrated` is an existing INT8 form of `source`. A failed build leaves nothing."""
     if settings.precision == "int8" and not (tiles or calibrated):
         raise InputError("INT8 needs imagery like that which the model will see: give --tiles")
-    generated = generated_tiles(_GENERATED_TILES, *tile_size(source.info), source.info.bands)
+    generated = tiles_for((calibrated or source).info, _GENERATED_TILES, *tile_size(source.info))
     with stage("Running FP32"):
-        gate = Gate(source, tiles.kept_apart if tiles else list(generated), settings.min_psnr)
+        gate = Gate(source, tiles.kept_apart if tiles else generated, settings.min_psnr)
     try:
         with cache.undone_on_failure():
             if settings.precision == "fp16":
@@ -87,11 +86,20 @@ def _calibrate(
     error = _error_meter(source, quantiser, tiles[:: -(-len(tiles) // _SEARCH_TILES)])
     suspects, in_int8 = most_harmful_first(quantiser.layers, error), list(quantiser.layers)
     while True:
-        with stage("Building and checking"), serving(quantiser.write(in_int8), settings) as served:
-            drift = gate.measure(served.pipeline)
-            if drift.mean >= settings.min_psnr:
-                kept = tuple(name for name in quantiser.layers if name not in in_int8)
-                return replace(_judged(served, gate, drift), kept_in_fp16=kept)
+        model = quantiser.write(in_int8)
+        with stage("Building and checking"), ExitStack() as stack:
+            try:
+                served = stack.enter_context(serving(model, settings))
+            except DriftError:
+                # A very noisy graph can fail a right backend's own check. Then the search goes on.
+                drift = gate.measure(reference_pipeline(model))
+                if drift.mean >= settings.min_psnr:
+                    raise
+            else:
+                drift = gate.measure(served.pipeline)
+                if drift.mean >= settings.min_psnr:
+                    kept = tuple(name for name in quantiser.layers if name not in in_int8)
+                    return replace(_judged(served, gate, drift), kept_in_fp16=kept)
         with stage("Finding the layers at fault"):
             excess = error(in_int8) * (1 - 10 ** ((drift.mean - settings.min_psnr - _MARGIN) / 10))
             for name, harm in suspects:

@@ -67,6 +67,8 @@ def build_command(
     # A model that is already in this precision needs only its plan.
     if output is None and source.precision != precision:
         output = Path(f"{Path(model).stem}.{precision}.onnx")
+    if output and output.exists() and Path(model).exists() and output.samefile(model):
+        raise OutputError(f"{output} is the input: choose another output")
     if not overwrite:
         _refuse_to_replace(output, plan)
 
@@ -85,7 +87,7 @@ def build_command(
             model_draft.write_bytes(result.model.to_bytes())
         if plan_draft and result.plan:
             plan_draft.write_bytes(result.plan)
-    _report(result, target)
+    _report(result, target, "its exact INT8" if source.precision == "int8" else "FP32")
     for path in filter(None, (output, plan)):
         console.say(f"wrote {path}")
 
@@ -105,18 +107,18 @@ def _refuse_to_replace(output: Path | None, plan: Path | None) -> None:
         raise OutputError(f"{plan} exists and is not a plan: pass --overwrite to replace it")
 
 
-def _report(result: "Build", target: str | None) -> None:
+def _report(result: "Build", target: str | None, reference: str) -> None:
     drift, nodes = result.verdict.drift, result.model.proto.graph.node
     shapes = ", ".join(f"{s.batch} x {s.height} x {s.width}" for s in result.verdict.shapes)
     console.say(f"checked {len(drift.psnrs)} tiles on {result.checked_on}, at {shapes}")
-    console.say(f"from FP32: {drift}")
+    console.say(f"from {reference}: {drift}")
     if result.model.precision == "int8":
         dequantised = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
         marks = [node.input[1] in dequantised for node in nodes if node.op_type == "Conv"]
         running = (
-            "" if result.int8_layers is None else f"; the backend runs {result.int8_layers} so"
+            "" if result.int8_layers is None else f"; the backend runs {result.int8_layers} in INT8"
         )
-        console.say(f"{sum(marks)} of {len(marks)} convolutions are INT8 in the graph{running}")
+        console.say(f"{sum(marks)} of {len(marks)} convolutions are quantised{running}")
     if result.kept_in_fp16:
         console.say(f"kept in FP16 to meet --min-psnr: {', '.join(result.kept_in_fp16)}")
     if target:

@@ -1,6 +1,7 @@
 """Calibrates a float model once, then writes Q/DQ graphs with any of its layers in INT8."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -48,7 +49,9 @@ class Quantiser:
                 round_weights(layer.weight, layer.bias, moments, scale),
                 scale,
             )
-        self._equalised = Model(finished(working), model.info)
+        low, high = np.mean([(tile.min(), tile.max()) for tile in tiles], axis=0)
+        info = replace(model.info, calibrated_levels=(round(low), round(high)))
+        self._equalised = Model(finished(working), info)
         self.layers = list(self._rounded)
 
     def write(self, int8_layers: Collection[str]) -> Model:

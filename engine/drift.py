@@ -12,8 +12,9 @@ from rs_engine.errors import DriftError, NumericError
 from rs_engine.graph.simulation import simulate_int8
 from rs_engine.metrics import psnr
 from rs_engine.model import Model
+from rs_engine.model_info import ModelInfo
 from rs_engine.options import DEFAULT_MIN_PSNR
-from rs_engine.patterns import generated_tiles
+from rs_engine.patterns import as_bytes, generated_tiles
 from rs_engine.pipeline import Pipeline
 from rs_engine.pixels import Pixels
 from rs_engine.runners.host import HostRunner
@@ -56,11 +57,18 @@ def reference_pipeline(model: Model) -> Pipeline:
     return Pipeline(HostRunner(CpuPlan(exact, "fp32")), model.info, budget.on_cpu(model.info))
 
 
+def tiles_for(info: ModelInfo, count: int, height: int, width: int) -> list[Pixels]:
+    """Generated tiles, no brighter or harsher than what the model was calibrated on."""
+    low, high = info.calibrated_levels
+    tiles = generated_tiles(count, height, width, info.bands)
+    return [as_bytes((low + tile * ((high - low) / 255)) / 255) for tile in tiles]
+
+
 def in_full_batches(
     pipeline: Pipeline, tiles: Sequence[Pixels], references: Sequence[Pixels]
 ) -> Drift:
     """Equal tiles, repeated to fill every place in batches of the largest size."""
-    numbers = np.arange(round_up(len(tiles), pipeline.largest.batch)) % len(tiles)
+    numbers = [i % len(tiles) for i in range(round_up(len(tiles), pipeline.largest.batch))]
     results = pipeline.start_together([tiles[i] for i in numbers])()
     return Drift.between(results, (references[i] for i in numbers))
 
@@ -72,7 +80,7 @@ def check_on_first_load(model: Model, pipeline: Pipeline) -> None:
     least -= _INT8_ALLOWANCE if runner.precision == "int8" else 0
 
     def check() -> bytes:
-        tiles = list(generated_tiles(2, 40, 72, model.info.bands))
+        tiles = tiles_for(model.info, 2, 40, 72)
         references = list(reference_pipeline(model).map(tiles))
         try:
             drifts = [Drift.between(pipeline.map(tiles), references)]

@@ -27,6 +27,7 @@ class ModelInfo:
     batches: bool = True
     fixed_size: tuple[int, int] | None = None  # the only height and width that it takes
     min_psnr: float = DEFAULT_MIN_PSNR  # the drift budget that it was built to
+    calibrated_levels: tuple[int, int] = (0, 255)  # a typical calibration tile's range
     provenance: dict[str, str] = field(default_factory=dict)
 
     def to_json(self) -> str:

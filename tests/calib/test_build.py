@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 from rs_calib.build import build
+from rs_calib.quantiser import Quantiser
 from rs_calib.serving import Settings
 from rs_calib.tiles import choose_tiles
 from rs_engine import DriftError, Engine
 from rs_engine.graph.nodes import add_constant, constant_of
 from rs_engine.loading import READY_MODELS, load_model
+from rs_engine.patterns import generated_tiles
 from support import graphs
 from support.commands import assert_fails, run, without
 
@@ -51,6 +53,23 @@ def test_only_the_layer_at_fault_is_kept_in_fp16(tmp_path, imagery):
     result = build(model, Settings("int8", **CPU), choose_tiles(imagery, model.info))
     assert (result.kept_in_fp16, result.int8_layers) == ((culprit,), 2)
     assert result.verdict.drift.mean >= 40
+
+
+def test_a_backend_that_is_at_fault_is_not_blamed_on_the_layers(fake_tensorrt, tmp_path, imagery):
+    model = load_model(graphs.write(tmp_path, graphs.srvgg))
+    fake_tensorrt.spoil = lambda result: result.fill(0)
+    with pytest.raises(DriftError, match="wrong picture"):
+        build(model, Settings("int8", "tensorrt"), choose_tiles(imagery, model.info))
+    assert len(fake_tensorrt.builds) == 1
+
+
+def test_dark_imagery_is_checked_on_dark_tiles():
+    dark = [tile // 8 for tile in generated_tiles(8, 32, 32, 3)]
+    quantiser = Quantiser(load_model("tiny"), dark, lambda _: None)
+    result = build(
+        load_model("tiny"), Settings("int8", **CPU), None, quantiser.write(quantiser.layers)
+    )
+    assert result.verdict.drift.worst > 50
 
 
 def test_a_budget_that_int8_cannot_meet(tmp_path, imagery):
