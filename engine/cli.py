@@ -35,7 +35,7 @@ def infer(
             report = engine.process(source, target, overwrite=overwrite, progress=progress)
         seconds = time.perf_counter() - start
     written = target if report.written == [target] else f"{len(report.written)} files to {target}"
-    console.say(f"wrote {written}: {report.pixels / 1e6:.2f} MP in {seconds:.1f} s")
+    console.say(f"wrote {written}: {report.pixels / 1e6:.3g} MP in {seconds:.1f} s")
     if report.skipped:
         console.say(f"kept {len(report.skipped)} outputs that existed; --overwrite replaces them")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from rs_engine.errors import BackendError
 
+FATAL_ONLY = 4  # ONNX Runtime's errors reach the caller as exceptions
 _importing = threading.Lock()
 
 
@@ -22,7 +23,10 @@ def onnxruntime() -> Any:
             "ONNX Runtime is not installed: install the export, cuda12 or cuda13 extra"
         )
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    ours = "onnxruntime" not in sys.modules
     library = importlib.import_module("onnxruntime")
+    if ours:
+        library.set_default_logger_severity(FATAL_ONLY)
     library.disable_telemetry_events()  # in case the host imported it first
     return library
 

@@ -15,7 +15,6 @@ from rs_engine.options import Precision
 from rs_engine.pixels import DType, Pixels, Shape
 
 CPU_PROVIDER, CUDA_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
-_FATAL_ONLY = 4  # errors reach the caller as exceptions
 
 
 def open_session(graph: bytes, provider: str, settings: dict[str, object] | None = None) -> Any:
@@ -24,7 +23,7 @@ def open_session(graph: bytes, provider: str, settings: dict[str, object] | None
     if provider not in library.get_available_providers():
         raise BackendError("this ONNX Runtime has no CUDA: install the cuda12 or cuda13 extra")
     options = library.SessionOptions()
-    options.log_severity_level = _FATAL_ONLY
+    options.log_severity_level = libraries.FATAL_ONLY
     with reported_as(BackendError, "ONNX Runtime cannot load the model"):
         if provider == CUDA_PROVIDER:
             library.preload_dlls()
