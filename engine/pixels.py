@@ -1,5 +1,6 @@
 """The names that the whole runtime uses for arrays of pixels."""
 
+from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,5 +21,5 @@ class Shape(NamedTuple):
     def pixels(self) -> int:
         return self.batch * self.height * self.width
 
-    def scaled(self, factor: int) -> "Shape":
-        return Shape(self.batch, self.height * factor, self.width * factor)
+    def scaled(self, factor: int | Fraction) -> "Shape":
+        return Shape(self.batch, int(self.height * factor), int(self.width * factor))

@@ -42,6 +42,14 @@ def test_a_trained_model_on_the_smallest_frames(fake_gpu, size, capability):
         assert largest_difference(engine(frame), reference(READY_MODELS["tiny"], frame)) < 0.9
 
 
+def test_strides_pooling_and_groups_in_a_batch(fake_gpu, tmp_path):
+    path, frame = graphs.write(tmp_path, graphs.strided), picture(8, 12, bands=6)
+    with Engine(path, backend="fused", tile=64) as engine:
+        result = engine(frame)
+    expected = np.dstack([reference(path, group) for group in np.dsplit(frame, 2)])
+    assert largest_difference(result, expected) < 0.9
+
+
 def test_floats_keep_more_than_eight_bits(fake_gpu, tmp_path):
     path, frame = graphs.write(tmp_path, graphs.srvgg), picture(6, 9)
     with Engine(path, backend="fused") as engine:
@@ -64,7 +72,7 @@ def test_new_weights_under_an_old_name_give_a_new_result(fake_gpu, tmp_path):
 
 
 def test_an_uncovered_graph_is_refused_by_name(fake_gpu, tmp_path):
-    with pytest.raises(BackendError, match="no kernel for the Conv node 'Conv0'"):
+    with pytest.raises(BackendError, match="no kernel for the HardSigmoid node 'HardSigmoid2'"):
         Engine(graphs.write(tmp_path, graphs.uncovered), backend="fused")
 
 

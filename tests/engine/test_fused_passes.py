@@ -13,13 +13,13 @@ from support import graphs
 
 def test_compact_is_one_launch_a_layer_in_two_planes():
     network = passes.optimise(lower(load_model("compact")))
-    assert (len(network.convs), network.shuffle) == (18, 4)
+    assert (len(network.steps), network.shuffle) == (18, 4)
     assert ScratchLayout.of(network).size == 2 * (64 + 64 + 16)
 
 
 def test_a_dense_block_runs_in_wide_passes_that_fit_shared_memory(tmp_path):
     network = passes.optimise(lower(load_model(graphs.write(tmp_path, graphs.dense))))
-    sizes = [conv.weight.shape[1::-1] for conv in network.convs[1:7]]
+    sizes = [conv.weight.shape[1::-1] for conv in network.steps[1:7]]
     assert sizes == [(64, 64), (32, 32), (128, 64), (32, 32), (64, 64), (128, 64)]
 
 
@@ -27,6 +27,6 @@ def test_a_dense_block_runs_in_wide_passes_that_fit_shared_memory(tmp_path):
 def test_the_planes_of_a_launch_never_overlap(tmp_path, build):
     network = passes.optimise(lower(load_model(graphs.write(tmp_path, build))))
     offsets = ScratchLayout.of(network).offsets
-    for conv in network.convs:
+    for conv in network.steps:
         for low, high in combinations(sorted(set(conv.planes), key=offsets.get), 2):
             assert offsets[low] + low.bytes_per_input_pixel <= offsets[high]

@@ -109,9 +109,18 @@ def awkward(g):
     return g.op("Clip", x, g.constant(0), g.constant(1))
 
 
+def strided(g):
+    """Down by pooling and strides, and back up by transposed convolutions."""
+    ups = np.random.default_rng(1).normal(0, 0.1, (2, 6, 6, 8, 8))
+    x = g.op("MaxPool", g.conv("x", 3, 6, size=7), kernel_shape=[2, 2], strides=[2, 2])
+    x = g.op("Conv", x, g.constant(ups[0, :, :3, :4, :4]), strides=[2, 2], pads=[1] * 4, group=2)
+    x = g.op("ConvTranspose", g.op("Tanh", x), g.constant(ups[1]), strides=[4, 4], pads=[2] * 4)
+    return g.last(x, 6)
+
+
 def uncovered(g):
-    """A 5x5 layer and a sigmoid, for which the fused backend has no kernel."""
-    return g.op("Sigmoid", g.shuffle(g.conv("x", 3, 12, size=5), 2))
+    """It ends in an operation for which the fused backend has no kernel."""
+    return g.op("HardSigmoid", g.shuffle(g.conv("x", 3, 12, size=5), 2))
 
 
 def overflowing(g):

@@ -1,39 +1,28 @@
 """A convolution's kernel variant, packed weights and arguments, for either of the two kernels."""
 
 import ctypes
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from math import ceil
 
 import numpy as np
 
+from rs_engine.backends.fused.launch import Launch
 from rs_engine.backends.fused.network import Conv, Plane
-from rs_engine.backends.fused.variant import ELEMENT_TYPES, Parameter, TensorMap, Variant
+from rs_engine.backends.fused.variant import ELEMENT_TYPES, Constants, Parameter, TensorMap, Variant
 from rs_engine.cuda.context import Device
 from rs_engine.cuda.kernel import Argument, tensor_map
 from rs_engine.pixels import Pixels, Shape
 
 
-class ConvLaunch(ABC):
-    """Sources are read in equal chunks of channels, and columns of zero weights are skipped."""
+class ConvLaunch(Launch):
+    """Sources are read in equal chunks of channels, and edges of zero weights are skipped."""
 
     def __init__(self, conv: Conv) -> None:
         self.conv = conv
         self.out, self.itemsize = len(conv.bias), conv.sources[0].itemsize
         self.chunk = min(plane.width for plane in conv.sources)
         self.chunks = [(p, first) for p in conv.sources for first in range(0, p.width, self.chunk)]
-        used = np.flatnonzero(conv.weight.any(axis=(0, 1, 2))).tolist() or [1]
-        self.taps = range(used[0], used[-1] + 1)
-
-    @property
-    @abstractmethod
-    def variant(self) -> Variant: ...
-
-    @abstractmethod
-    def bind(
-        self, shape: Shape, planes: Mapping[Plane, int], constants: int
-    ) -> tuple[int, list[Argument]]:
-        """The number of programs and their arguments, given the sources' shape and addresses."""
+        self.rows, self.taps = (_span(conv.weight, axis) for axis in (2, 3))
 
     def constants(self) -> bytes:
         """The epilogue's three vectors, then weights as (chunk, column, row, output, input)."""
@@ -45,12 +34,16 @@ class ConvLaunch(ABC):
         else:
             weight = np.rint(conv.weight / conv.quanta[:, None, None, None]).astype(np.int8)
             unit = conv.quanta * np.float32(conv.sources[0].quantum)
-        weight = weight[self._output_order()][..., self.taps.start : self.taps.stop]
-        packed = weight.reshape(self.out, -1, self.chunk, 3, len(self.taps)).transpose(
+        weight = weight[self._output_order()].take(self.rows, 2).take(self.taps, 3)
+        packed = weight.reshape(self.out, -1, self.chunk, *weight.shape[2:]).transpose(
             1, 4, 3, 0, 2
         )
         slope = ones if conv.slope is None else conv.slope
         return b"".join(array.tobytes() for array in (conv.bias, slope, unit, packed))
+
+    def _shape(self, image: Shape) -> Shape:
+        """Of the pixels that one launch makes."""
+        return image.scaled(self.conv.sources[0].scale / self.conv.stride)
 
     def _output_order(self) -> Pixels:
         return np.arange(self.out)
@@ -69,7 +62,7 @@ class ConvLaunch(ABC):
             **dict.fromkeys(["batch", "height", "width"], "i32"),
         }
 
-    def _common_constants(self) -> dict[str, int | tuple[int, ...]]:
+    def _common_constants(self) -> Constants:
         return {
             "FIRST_TAP": self.taps.start,
             "TAPS": len(self.taps),
@@ -100,11 +93,15 @@ class ConvLaunch(ABC):
 class PortableLaunch(ConvLaunch):
     BLOCK = 128
 
-    @property
-    def variant(self) -> Variant:
+    def _variant(self) -> Variant:
         pointer = _pointer_to(self.conv.sources[0])
         inputs: dict[str, Parameter] = {"sources": [pointer] * len(self.chunks), "packed": pointer}
-        sizes: dict[str, int | tuple[int, ...]] = {
+        sizes: Constants = {
+            "FIRST_ROW": self.rows.start,
+            "ROWS": len(self.rows),
+            "RADIUS": self.conv.weight.shape[-1] // 2,
+            "STRIDE": self.conv.stride,
+            "REPEATS_EDGES": int(self.conv.repeats_edges),
             "OUT": self.out,
             "CHUNK": self.chunk,
             "PITCHES": tuple(plane.width for plane, _ in self.chunks),
@@ -119,8 +116,9 @@ class PortableLaunch(ConvLaunch):
         )
 
     def bind(
-        self, shape: Shape, planes: Mapping[Plane, int], constants: int
+        self, image: Shape, planes: Mapping[Plane, int], constants: int
     ) -> tuple[int, list[Argument]]:
+        shape = self._shape(image)
         return ceil(shape.pixels / self.BLOCK), [
             *(
                 ctypes.c_uint64(planes[plane] + first * plane.itemsize)
@@ -136,15 +134,14 @@ class HopperLaunch(ConvLaunch):
 
     def __init__(self, conv: Conv, device: Device, direction: int) -> None:
         super().__init__(conv)
-        self._direction = direction
+        self._direction, self.rows = direction, range(3)
         inputs = self.chunk * len(self.chunks)
         # Narrow layers wait on memory, so two programs share each multiprocessor.
         self._together = 2 if self.out <= 32 and self.out * inputs <= 32 * 32 else 1
         self._programs = self._together * device.multiprocessors
         self._stages = 4 if inputs * self.itemsize <= 192 else 2
 
-    @property
-    def variant(self) -> Variant:
+    def _variant(self) -> Variant:
         inputs: dict[str, Parameter] = {
             "sources": [TensorMap((1, 1, self.STRIP, self.chunk), self.itemsize)]
             * len(self.chunks),
@@ -160,8 +157,9 @@ class HopperLaunch(ConvLaunch):
         )
 
     def bind(
-        self, shape: Shape, planes: Mapping[Plane, int], constants: int
+        self, image: Shape, planes: Mapping[Plane, int], constants: int
     ) -> tuple[int, list[Argument]]:
+        shape = self._shape(image)
         arguments: list[Argument] = []
         for plane, first in self.chunks:
             row = shape.width * plane.width
@@ -192,11 +190,10 @@ class HopperLaunch(ConvLaunch):
         return np.arange(self.out).reshape(-1, 4, pairs, 2).transpose(0, 2, 1, 3).ravel()
 
 
-def launches_for(convs: Sequence[Conv], device: Device) -> list[ConvLaunch]:
-    if device.capability != 90:
-        return [PortableLaunch(conv) for conv in convs]
-    # Each launch starts on the rows that the one before left in the L2 cache.
-    return [HopperLaunch(conv, device, (-1) ** i) for i, conv in enumerate(convs)]
+def _span(weight: Pixels, axis: int) -> range:
+    """From the first row or column that is not all zeros to the last."""
+    places = np.flatnonzero(weight.any(axis=(0, 1, 5 - axis))).tolist() or [weight.shape[axis] // 2]
+    return range(places[0], places[-1] + 1)
 
 
 def _pointer_to(plane: Plane) -> str:

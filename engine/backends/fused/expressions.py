@@ -2,12 +2,24 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
-from rs_engine.backends.fused.network import PLANE_WIDTHS, Addend, Conv, Floats, Network, Plane
+from rs_engine.backends.fused.network import (
+    PLANE_WIDTHS,
+    Addend,
+    Conv,
+    Floats,
+    MaxPool,
+    Network,
+    Operation,
+    Plane,
+    Pointwise,
+    Step,
+)
 from rs_engine.errors import BackendError
 from rs_engine.graph.nodes import block_order
 
@@ -29,7 +41,7 @@ class Stored:
         return sum(plane.channels for plane in self.planes)
 
     @property
-    def scale(self) -> int:
+    def scale(self) -> Fraction:
         return self.planes[0].scale * self.zoom
 
 
@@ -48,14 +60,20 @@ class Pending:
     after: tuple[Stored, ...] = ()
     shuffle: int = 1
     quanta: Floats | None = None  # the weights are multiples of these, one for each output
+    stride: int = 1
+    repeats_edges: bool = False
 
     @property
     def channels(self) -> int:
         return len(self.weight) // self.shuffle**2
 
     @property
-    def scale(self) -> int:
-        return self.source.scale * self.shuffle
+    def scale(self) -> Fraction:
+        return self.source.scale * self.shuffle / self.stride
+
+    @property
+    def is_plain(self) -> bool:
+        return self.weight.shape[-1] == 3 and self.stride == 1 and not self.repeats_edges
 
     @property
     def is_linear(self) -> bool:
@@ -69,16 +87,32 @@ class Builder:
     """Applies operations to tensors, and writes out a convolution only when it must."""
 
     def __init__(self, bands: int) -> None:
-        self.image = Stored((Plane(bands, 1),))
-        self._convs: list[Conv] = []
+        self.image = Stored((Plane(bands, Fraction(1)),))
+        self._steps: list[Step] = []
+        self._from_convs: set[Plane] = set()
         self._int8_twins: dict[Plane, dict[float, Plane]] = defaultdict(dict)
         self._int8_layers = 0
 
     def convolve(
-        self, tensor: Tensor, weight: Floats, bias: Floats, quanta: Floats | None = None
+        self,
+        tensor: Tensor,
+        weight: Floats,
+        bias: Floats,
+        quanta: Floats | None = None,
+        stride: int = 1,
+        repeats_edges: bool = False,
     ) -> Pending:
         source = self.store(tensor)
-        pending = Pending(replace(source, gain=1.0), weight, bias, quanta=quanta)
+        pending = Pending(
+            replace(source, gain=1.0),
+            weight,
+            bias,
+            quanta=quanta,
+            stride=stride,
+            repeats_edges=repeats_edges,
+        )
+        if source.zoom > 1 and not pending.is_plain:
+            return replace(pending, source=self._plain(source))
         return _reweighted(pending, source.gain)
 
     def quantise(self, tensor: Tensor, quantum: float) -> Stored:
@@ -104,13 +138,42 @@ class Builder:
             after=tuple(replace(term, gain=term.gain * factor) for term in tensor.after),
         )
 
+    def shift(self, tensor: Tensor, amount: float) -> Pending:
+        if isinstance(tensor, Stored) or not tensor.is_linear:
+            tensor = self._copy(tensor)
+        return replace(tensor, bias=tensor.bias + np.float32(amount))
+
+    def pointwise(
+        self, operation: Operation, tensors: list[Tensor], bounds: tuple[float, float] = (0, 0)
+    ) -> Stored:
+        parts = [self._plain(self.store(tensor)) for tensor in tensors]
+        widest = max(parts, key=lambda part: part.channels)
+        layout = [(plane.channels, plane.scale) for plane in widest.planes]
+        for part in parts:
+            alike = [(plane.channels, plane.scale) for plane in part.planes] == layout
+            if not alike and (part.channels, part.scale) != (1, widest.scale):
+                raise BackendError(f"a {operation} joins tensors of different shapes")
+        outputs = tuple(Plane(*facts) for facts in layout)
+        for i, output in enumerate(outputs):
+            sources = tuple(part.planes[i % len(part.planes)] for part in parts)
+            self._steps.append(Pointwise(operation, sources, output, bounds))
+        return Stored(outputs)
+
+    def pool(self, tensor: Tensor, size: int, stride: int, padding: int) -> Stored:
+        sources = self._plain(self.store(tensor)).planes
+        outputs = tuple(Plane(plane.channels, plane.scale / stride) for plane in sources)
+        self._steps += [
+            MaxPool(*pair, size, padding) for pair in zip(sources, outputs, strict=True)
+        ]
+        return Stored(outputs)
+
     def add(self, left: Tensor, right: Tensor) -> Pending:
         if (left.channels, left.scale) != (right.channels, right.scale):
             raise BackendError("an Add broadcasts")
         if isinstance(left, Stored):
             left, right = right, left
         total, term = left if isinstance(left, Pending) else self._copy(left), self.store(right)
-        if total.is_linear and total.shuffle == term.zoom > 1:
+        if total.is_linear and total.is_plain and total.shuffle == term.zoom > 1:
             # The enlarged term becomes more input channels, which every phase copies through.
             copy = np.tile(_identity(term.channels) * term.gain, (term.zoom**2, 1, 1, 1))
             source = Stored(total.source.planes + term.planes)
@@ -140,7 +203,7 @@ class Builder:
         order = block_order(tensor.channels, factor, mode)
         slope, quanta = (None if v is None else v[order] for v in (tensor.slope, tensor.quanta))
         weight, bias = tensor.weight[order], tensor.bias[order]
-        return Pending(tensor.source, weight, bias, slope, shuffle=factor, quanta=quanta)
+        return replace(tensor, weight=weight, bias=bias, slope=slope, shuffle=factor, quanta=quanta)
 
     def store(self, tensor: Tensor) -> Stored:
         if isinstance(tensor, Stored):
@@ -148,7 +211,8 @@ class Builder:
         planes = tuple(Plane(channels, tensor.scale) for channels in _split(tensor.channels))
         tensor, step = self._in_int8_if_possible(tensor), tensor.source.zoom * tensor.shuffle
         for (y, x), (index, plane) in product(np.ndindex(step, step), enumerate(planes)):
-            self._convs.append(_conv(tensor, index, plane, (y, x)))
+            self._steps.append(_conv(tensor, index, plane, (y, x)))
+        self._from_convs.update(planes)
         return Stored(planes)
 
     def finish(self, tensor: Tensor) -> Network:
@@ -159,19 +223,19 @@ class Builder:
         result = self._plain(self.store(tensor))
         if len(result.planes) > 1:
             result = self.store(self._copy(result))
-        read = {*result.planes, *(p for conv in self._convs for p in conv.planes[:-1])}
-        convs = []
-        for conv in self._convs:
-            forms = (*conv.outputs, *self._int8_twins[conv.outputs[0]].values())
+        read = {*result.planes, *(p for step in self._steps for p in step.planes[:-1])}
+        steps: list[Step] = []
+        for step in self._steps:
+            forms = (step.planes[-1], *self._int8_twins[step.planes[-1]].values())
             if outputs := tuple(plane for plane in forms if plane in read):
-                convs.append(replace(conv, outputs=outputs))
+                steps.append(replace(step, outputs=outputs) if isinstance(step, Conv) else step)
         image = self.image.planes[0]
-        return Network(image, tuple(convs), result.planes[0], shuffle, self._int8_layers)
+        return Network(image, tuple(steps), result.planes[0], shuffle, self._int8_layers)
 
     def _in_int8_if_possible(self, pending: Pending) -> Pending:
         """Reads INT8 twins of the sources, which their producers will write as well or instead."""
         source, quantum = pending.source, pending.source.quantum
-        fits = all(p.width >= _NARROWEST_INT8 and p not in self.image.planes for p in source.planes)
+        fits = all(p.width >= _NARROWEST_INT8 and p in self._from_convs for p in source.planes)
         if pending.quanta is None or quantum is None or source.zoom > 1 or not fits:
             return replace(pending, quanta=None)
         self._int8_layers += 1
@@ -237,7 +301,7 @@ def _conv(pending: Pending, index: int, output: Plane, phase: tuple[int, int]) -
 
     sources = pending.source.planes
     live = np.concatenate([np.arange(plane.width) < plane.channels for plane in sources])
-    weight = np.zeros((output.width, len(live), 3, 3), np.float32)
+    weight = np.zeros((output.width, len(live), *pending.weight.shape[2:]), np.float32)
     weight[:, live] = _gather_taps(for_output(pending.weight), pending.source.zoom, phase)
     return Conv(
         sources,
@@ -249,4 +313,6 @@ def _conv(pending: Pending, index: int, output: Plane, phase: tuple[int, int]) -
         tuple(Addend(term.planes[index], term.gain) for term in pending.after),
         phase,
         None if pending.quanta is None else for_output(pending.quanta, padding=1),
+        pending.stride,
+        pending.repeats_edges,
     )

@@ -1,10 +1,9 @@
 """Reads an ONNX graph into a Network, or says which node it cannot cover."""
 
-from typing import Any
-
 import numpy as np
 import onnx_ir as ir
 
+from rs_engine.backends.fused import windows
 from rs_engine.backends.fused.expressions import Builder, Stored, Tensor
 from rs_engine.backends.fused.network import PLANE_WIDTHS, Floats, Network
 from rs_engine.errors import BackendError
@@ -19,7 +18,10 @@ def lower(model: Model) -> Network:
         raise BackendError("its input is not channels-first in [0, 1]")
     if max(info.bands, info.output_bands) > PLANE_WIDTHS[-1]:
         raise BackendError(f"it has more than {PLANE_WIDTHS[-1]} bands")
-    return _Lowering(model.editable().graph, info.bands).run()
+    network = _Lowering(model.editable().graph, info.bands).run()
+    if info.size_multiple % network.grain:
+        raise BackendError(f"its strides need sizes that are multiples of {network.grain}")
+    return network
 
 
 class _Lowering:
@@ -51,25 +53,42 @@ class _Lowering:
             self._constant(v) for v in node.inputs if v is not None and v not in self._tensors
         ]
         match node.op_type if node.domain == "" else None, tensors, others:
-            case "Conv", [x], [weight, *bias] if _is_plain_conv(weight, options):
-                margin = (3 - weight.shape[-1]) // 2
-                weight = np.pad(weight, [(0, 0), (0, 0), (margin, margin), (margin, margin)])
-                zeros = np.zeros(len(weight), np.float32)
+            case "Pad", [x], _ if windows.pads_convolutions(node):
+                return x
+            case "Conv", [x], [weight, *bias] if window := windows.of(node, weight.shape[2:]):
+                weight = windows.centred(weight, window, options.get("group", 1))
+                quanta = self._quanta.get(node.inputs[1])
                 return builder.convolve(
-                    x, weight, bias[0] if bias else zeros, self._quanta.get(node.inputs[1])
+                    x, weight, _bias(bias, len(weight)), quanta, window.stride, window.repeats_edges
                 )
+            case "ConvTranspose", [x], [weight, *bias] if window := windows.of(
+                node, weight.shape[2:]
+            ):
+                biases = np.tile(_bias(bias, weight.shape[1]), window.stride**2)
+                phases = builder.convolve(x, windows.as_phases(weight, window), biases)
+                return builder.shuffle(phases, window.stride, "DCR")
+            case "MaxPool", [x], [] if window := windows.of(node, options["kernel_shape"]):
+                return builder.pool(x, window.size, window.stride, window.padding)
             case "QuantizeLinear", [x], [scale, _] if scale.size == 1 and _is_symmetric(node):
                 return builder.quantise(x, scale.item())
             case "DequantizeLinear", [x], [scale, _] if isinstance(x, Stored) and x.quantum:
                 return builder.multiply(x, scale.item() / (x.quantum * abs(x.gain)))
             case "Relu", [x], []:
                 return builder.activate(x, np.zeros(1, np.float32))
+            case "Abs", [x], []:
+                return builder.activate(x, np.full(1, -1, np.float32))
             case "LeakyRelu", [x], []:
                 return builder.activate(x, np.full(1, options.get("alpha", 0.01), np.float32))
             case "PRelu", [x], [slope] if slope.size == 1 or slope.shape[-3:] == (x.channels, 1, 1):
                 return builder.activate(x, slope.ravel())
             case "Mul", [x], [gain] if gain.size == 1:
                 return builder.multiply(x, gain.item())
+            case "Add", [x], [amount] if amount.size == 1:
+                return builder.shift(x, amount.item())
+            case ("Mul" | "Div") as operation, [_, _], []:
+                return builder.pointwise(operation, tensors)
+            case ("Log" | "Sqrt" | "Sigmoid" | "Tanh") as operation, [_], []:
+                return builder.pointwise(operation, tensors)
             case "Add", [left, right], []:
                 return builder.add(left, right)
             case "Concat", _, [] if options["axis"] in (1, -3):
@@ -82,6 +101,14 @@ class _Lowering:
                 return x
             case "Clip", [x], [low, high] if low == 0 and high == 1 and not node.outputs[0].uses():
                 return x  # the output is clamped anyway
+            case "Min", [_], [high] if high.size == 1:
+                return builder.pointwise("Clip", tensors, (-np.inf, high.item()))
+            case "Max", [_], [low] if low.size == 1:
+                return builder.pointwise("Clip", tensors, (low.item(), np.inf))
+            case "Clip", [_], _ if node.inputs[0] in self._tensors:
+                ends = zip([*node.inputs[1:], None, None], (-np.inf, np.inf), strict=False)
+                least, most = (far if v is None else self._constant(v).item() for v, far in ends)
+                return builder.pointwise("Clip", tensors, (least, most))
         raise BackendError(f"it has no kernel for the {node.op_type} node {node.name!r}")
 
     def _quantise_weights(self, node: ir.Node) -> None:
@@ -107,12 +134,5 @@ def _is_symmetric(node: ir.Node) -> bool:
     return zero is not None and zero.dtype == np.int8 and not zero.any()
 
 
-def _is_plain_conv(weight: Floats, options: dict[str, Any]) -> bool:
-    """3x3 or 1x1, keeping the size."""
-    same = options.get("auto_pad", "").startswith("SAME")
-    return (
-        weight.shape[2:] in ((3, 3), (1, 1))
-        and (same or set(options.get("pads", [0])) == {weight.shape[-1] // 2})
-        and {*options.get("strides", []), *options.get("dilations", []), options.get("group", 1)}
-        == {1}
-    )
+def _bias(given: list[Floats], channels: int) -> Floats:
+    return given[0] if given else np.zeros(channels, np.float32)

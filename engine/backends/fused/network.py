@@ -1,7 +1,9 @@
-"""A model as the kernels see it: convolutions that read and write planes."""
+"""A model as the kernels see it: steps that read and write planes."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from fractions import Fraction
+from math import lcm
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +21,7 @@ class Plane:
     """
 
     channels: int
-    scale: int
+    scale: Fraction
     quantum: float | None = None  # if it is INT8 and not FP16, what one level stands for
 
     @property
@@ -32,7 +34,7 @@ class Plane:
         return next(width for width in PLANE_WIDTHS if width >= self.channels)
 
     @property
-    def bytes_per_input_pixel(self) -> int:
+    def bytes_per_input_pixel(self) -> Fraction:
         return self.itemsize * self.width * self.scale**2
 
 
@@ -43,7 +45,7 @@ class Addend(NamedTuple):
 
 @dataclass(frozen=True)
 class Conv:
-    """One launch: outputs = leaky(conv3x3(sources) + bias + before) + after.
+    """One launch: outputs = leaky(conv(sources) + bias + before) + after.
 
     The arrays span the planes' padded widths, in real units. Each output takes all the channels,
     or else two take half each. Outputs that are larger than the sources are written at one
@@ -52,17 +54,24 @@ class Conv:
 
     sources: tuple[Plane, ...]
     outputs: tuple[Plane, ...]
-    weight: Floats  # (out, in, 3, 3)
+    weight: Floats  # (out, in, size, size), centred, with an odd size of at least 3
     bias: Floats
     slope: Floats | None = None
     before: tuple[Addend, ...] = ()
     after: tuple[Addend, ...] = ()
     phase: tuple[int, int] = (0, 0)
     quanta: Floats | None = None  # with INT8 sources: one level of each output's weights
+    stride: int = 1
+    repeats_edges: bool = False  # in place of zeros, as padding
 
     @property
     def step(self) -> int:
-        return self.outputs[0].scale // self.sources[0].scale
+        return self.outputs[0].scale * self.stride // self.sources[0].scale
+
+    @property
+    def is_plain(self) -> bool:
+        """3x3 with zero padding and no stride, as nearly all of an upscaler's work is."""
+        return self.weight.shape[-1] == 3 and self.stride == 1 and not self.repeats_edges
 
     @property
     def addends(self) -> tuple[Addend, ...]:
@@ -73,12 +82,51 @@ class Conv:
         return (*self.sources, *(addend.plane for addend in self.addends), *self.outputs)
 
 
+Operation: TypeAlias = Literal["Clip", "Log", "Sqrt", "Sigmoid", "Tanh", "Mul", "Div"]
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """One launch, of one or two sources. A source of one channel applies to all."""
+
+    operation: Operation
+    sources: tuple[Plane, ...]
+    output: Plane
+    bounds: tuple[float, float]  # for Clip
+
+    @property
+    def planes(self) -> tuple[Plane, ...]:
+        return (*self.sources, self.output)
+
+
+@dataclass(frozen=True)
+class MaxPool:
+    """One launch. Windows start `padding` before each multiple of the stride."""
+
+    source: Plane
+    output: Plane
+    size: int
+    padding: int
+
+    @property
+    def planes(self) -> tuple[Plane, ...]:
+        return self.source, self.output
+
+
+Step: TypeAlias = Conv | Pointwise | MaxPool
+
+
 @dataclass(frozen=True)
 class Network:
     """Each pixel of `result` holds a `shuffle` x `shuffle` block of output pixels, row by row."""
 
     image: Plane
-    convs: tuple[Conv, ...]
+    steps: tuple[Step, ...]
     result: Plane
     shuffle: int
     int8_layers: int
+
+    @property
+    def grain(self) -> int:
+        """The side, in input pixels, of the least square that is whole pixels in every plane."""
+        return lcm(1, *(plane.scale.denominator for step in self.steps for plane in step.planes))

@@ -5,25 +5,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from rs_engine.backends.fused.network import PLANE_WIDTHS, Addend, Conv, Network, Plane
+from rs_engine.backends.fused.network import PLANE_WIDTHS, Addend, Conv, Network, Plane, Step
 
 # The weights for this many bytes of input a pixel fill most of a multiprocessor's shared memory.
 MOST_INPUT_BYTES = 256
 
 
 def optimise(network: Network) -> Network:
-    convs = [_absorb_residuals(conv) for conv in network.convs]
-    for i in range(len(convs) - 1):
-        if _can_pair(convs[i], convs[i + 1]):
-            convs[i : i + 2] = _pair(convs[i], convs[i + 1])
-    return replace(network, convs=tuple(part for conv in convs for part in _split(conv)))
+    steps: list[Step] = [_absorb_residuals(s) if isinstance(s, Conv) else s for s in network.steps]
+    for i in range(len(steps) - 1):
+        first, second = steps[i : i + 2]
+        if isinstance(first, Conv) and isinstance(second, Conv) and _can_pair(first, second):
+            steps[i : i + 2] = _pair(first, second)
+    parts = (
+        part for step in steps for part in (_split(step) if isinstance(step, Conv) else [step])
+    )
+    return replace(network, steps=tuple(parts))
 
 
 def _absorb_residuals(conv: Conv) -> Conv:
     """A residual that is also an input joins the centre tap, and so is not read twice."""
     weight, before = conv.weight, []
     for addend in conv.before:
-        if addend.plane not in conv.sources:
+        if addend.plane not in conv.sources or not conv.is_plain or conv.step > 1:
             before.append(addend)
             continue
         first = sum(plane.width for plane in conv.sources[: conv.sources.index(addend.plane)])
@@ -39,6 +43,8 @@ def _can_pair(first: Conv, second: Conv) -> bool:
         and len(first.bias) == len(second.bias) < PLANE_WIDTHS[-1]
         and len(first.outputs) == 1
         and first.step == second.step == 1
+        and first.is_plain
+        and second.is_plain
         and not first.addends
     )
 
@@ -71,8 +77,7 @@ def _split(conv: Conv) -> Iterator[Conv]:
     head, tail = np.split(conv.weight, [ends[kept - 1]], axis=1)
     partial = Plane(len(conv.bias), conv.outputs[0].scale)
     zeros = np.zeros_like(conv.bias)
-    yield from _split(
-        Conv(conv.sources[kept:], (partial,), tail, zeros, phase=conv.phase, quanta=conv.quanta)
-    )
+    bare = replace(conv, outputs=(partial,), bias=zeros, slope=None, before=(), after=())
+    yield from _split(replace(bare, sources=conv.sources[kept:], weight=tail))
     before = (*conv.before, Addend(partial, 1.0))
     yield replace(conv, sources=conv.sources[:kept], weight=head, before=before)

@@ -6,8 +6,9 @@ from itertools import accumulate
 
 from rs_engine.backends.contract import BYTES, FLOATS, Buffers, Work
 from rs_engine.backends.fused import compiler, passes
-from rs_engine.backends.fused.conv_launch import ConvLaunch, launches_for
 from rs_engine.backends.fused.edge_launch import ReadLaunch, WriteLaunch
+from rs_engine.backends.fused.launch import Launch
+from rs_engine.backends.fused.launches import launches_for
 from rs_engine.backends.fused.lowering import lower
 from rs_engine.backends.fused.scratch import ScratchLayout
 from rs_engine.cuda.context import Device
@@ -35,11 +36,11 @@ class FusedPlan:
         self.identity = compiler.toolchain()
         self._network = network = passes.optimise(lower(model))
         self._layout = ScratchLayout.of(network)
-        self._convs = launches_for(network.convs, device)
+        self._steps = launches_for(network.steps, device)
         self._reads = {dtype: ReadLaunch(network, dtype) for dtype in (BYTES, FLOATS)}
         self._writes = {dtype: WriteLaunch(network, dtype) for dtype in (BYTES, FLOATS)}
 
-        launches: list[ConvLaunch | ReadLaunch | WriteLaunch] = [*self._convs]
+        launches: list[Launch | ReadLaunch | WriteLaunch] = [*self._steps]
         launches += [*self._reads.values(), *self._writes.values()]
         variants = {launch.variant.key: launch.variant for launch in launches}
         with ThreadPoolExecutor() as pool:
@@ -48,7 +49,7 @@ class FusedPlan:
                 for key, variant in variants.items()
             }
         binaries = {key: job.result() for key, job in jobs.items()}
-        blobs = [launch.constants() for launch in self._convs]
+        blobs = [launch.constants() for launch in self._steps]
         self._constant_offsets = list(accumulate(map(len, blobs), initial=0))
         self._constants = DeviceMemory()
         self._kernels: dict[str, Kernel] = {}
@@ -61,13 +62,10 @@ class FusedPlan:
             raise
 
     def scratch_bytes(self, shape: Shape, dtype: DType) -> int:
-        return self._layout.size * _aligned_pixels(shape)
+        return self._layout.bytes_for(shape)
 
     def bind(self, stream: Stream, shape: Shape, dtype: DType, buffers: Buffers) -> Work:
-        network, pixels = self._network, _aligned_pixels(shape)
-        planes = {
-            plane: buffers.scratch + at * pixels for plane, at in self._layout.offsets.items()
-        }
+        network, planes = self._network, self._layout.addresses(shape, buffers.scratch)
 
         def launch(key: str, programs: int, arguments: list[Argument]) -> None:
             self._kernels[key].launch(stream, programs, [*arguments, *_UNUSED_SCRATCH_POINTERS])
@@ -75,11 +73,9 @@ class FusedPlan:
         def enqueue() -> None:
             read, write = self._reads[dtype], self._writes[dtype]
             launch(read.variant.key, *read.bind(shape, buffers.image, planes[network.image]))
-            for conv, offset in zip(self._convs, self._constant_offsets, strict=False):
-                sources, constants = conv.conv.sources, self._constants.address + offset
-                launch(
-                    conv.variant.key, *conv.bind(shape.scaled(sources[0].scale), planes, constants)
-                )
+            for step, offset in zip(self._steps, self._constant_offsets, strict=False):
+                constants = self._constants.address + offset
+                launch(step.variant.key, *step.bind(shape, planes, constants))
             last = (shape.scaled(network.result.scale), planes[network.result])
             launch(write.variant.key, *write.bind(*last, buffers.result, buffers.status))
 
@@ -92,8 +88,3 @@ class FusedPlan:
         for kernel in self._kernels.values():
             kernel.close()
         self._constants.close()
-
-
-def _aligned_pixels(shape: Shape) -> int:
-    """Rounded up so that every plane starts on a cache line."""
-    return -(-shape.pixels // 4) * 4

@@ -1,6 +1,7 @@
 """Names one specialisation of a kernel, without importing Triton."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 
@@ -15,6 +16,7 @@ ELEMENT_TYPES = {1: "i8", 2: "fp16"}  # by size
 
 # A scalar or pointer is spelled as Triton does: "i32", "*fp16".
 Parameter: TypeAlias = "str | TensorMap | list[Parameter]"
+Constants: TypeAlias = dict[str, int | str | tuple[int, ...]]
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,9 @@ class Variant:
     module: str
     function: str
     parameters: dict[str, Parameter]
-    constants: dict[str, int | tuple[int, ...]]
+    constants: Constants
     options: dict[str, int]
 
-    @property
+    @cached_property
     def key(self) -> str:
         return repr(self)

@@ -1,9 +1,9 @@
-"""The convolution in plain Triton, for GPUs other than Hopper."""
+"""The convolution in plain Triton, for any size and stride, and for GPUs other than Hopper."""
 
 import triton
 import triton.language as tl
 
-from rs_engine.backends.fused.kernels import epilogue
+from rs_engine.backends.fused.kernels import epilogue, window
 
 
 @triton.jit
@@ -23,6 +23,11 @@ def conv(
     STEP: tl.constexpr,
     ACTIVATION_AT: tl.constexpr,
     PARTS: tl.constexpr,
+    FIRST_ROW: tl.constexpr,
+    ROWS: tl.constexpr,
+    RADIUS: tl.constexpr,
+    STRIDE: tl.constexpr,
+    REPEATS_EDGES: tl.constexpr,
     OUT: tl.constexpr,
     CHUNK: tl.constexpr,
     PITCHES: tl.constexpr,
@@ -31,17 +36,17 @@ def conv(
     """One program makes BLOCK consecutive pixels, which may span rows and images."""
     index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     row, x = index // width, index % width
-    y, valid = row % height, row < batch * height
+    valid = row < batch * height
     channel, chunk = tl.arange(0, OUT), tl.arange(0, CHUNK)
     SUM: tl.constexpr = tl.int32 if packed.dtype.element_ty == tl.int8 else tl.float32
     total = tl.full((BLOCK, OUT), 0, SUM)
     for i in tl.static_range(len(sources)):
-        for tap in range(3 * TAPS):
-            dx, dy = FIRST_TAP + tap // 3 - 1, tap % 3 - 1
-            inside = valid & (x + dx >= 0) & (x + dx < width) & (y + dy >= 0) & (y + dy < height)
-            at = (index + dy * width + dx).to(tl.int64) * PITCHES[i]
-            pixels = tl.load(sources[i] + at[:, None] + chunk[None, :], inside[:, None], 0)
-            block = packed + (i * 3 * TAPS + tap) * OUT * CHUNK
+        for tap in range(ROWS * TAPS):
+            dy, dx = FIRST_ROW + tap % ROWS - RADIUS, FIRST_TAP + tap // ROWS - RADIUS
+            at, inside = window.tap(row, x, dy, dx, height, width, STRIDE, REPEATS_EDGES)
+            first = sources[i] + at * PITCHES[i]
+            pixels = tl.load(first[:, None] + chunk[None, :], (valid & inside)[:, None], 0)
+            block = packed + (i * ROWS * TAPS + tap) * OUT * CHUNK
             weights = tl.load(block + channel[None, :] * CHUNK + chunk[:, None])
             total = tl.dot(pixels, weights, total, out_dtype=SUM)
 
