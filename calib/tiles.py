@@ -8,29 +8,26 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from rasterio.enums import ColorInterp, Resampling
 from rasterio.windows import Window
 
-from rs_engine.errors import InputError, reported_as
-from rs_engine.io.jobs import images_in
-from rs_engine.io.raster import open_raster
+from rs_engine.errors import InputError
+from rs_engine.io.listing import images_in
+from rs_engine.io.scene import open_scene
 from rs_engine.model_info import ModelInfo
 from rs_engine.options import DEFAULT_TILE_COUNT
-from rs_engine.patterns import as_bytes
 from rs_engine.pipeline import band_groups
 from rs_engine.pixels import Pixels
-from rs_engine.values import value_range
+from rs_engine.values import ValueRange
 
 _log = logging.getLogger(__name__)
 
 FEWEST_TILES = 16
-_SIDE = 64
+_SIDE, _CLOUD_SIDE = 64, 256  # a cloud model looks much further
 _KEPT_APART = 4  # one tile in this many
 _REDUCTIONS = (1, 2, 4)  # the same ground as if flown higher
 _ATTEMPTS = 20  # for each tile wanted: most of an orthomosaic's rectangle can be empty
 _LEAST_CONTRAST = 1.0  # the standard deviation, in 8-bit levels
 _MOST_FILL = 0.2  # the share of pure black or white, which is nodata that nobody declared
-_OVERVIEW_SIDE = 512
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,8 @@ class Tiles:
 
 
 def tile_size(info: ModelInfo) -> tuple[int, int]:
-    return info.fixed_size or (_SIDE, _SIDE)
+    side = _CLOUD_SIDE if info.task == "clouds" else _SIDE
+    return info.fixed_size or (side, side)
 
 
 def choose_tiles(
@@ -66,9 +64,7 @@ def choose_tiles(
             reduction = reductions[len(useful) % len(reductions)]
             size = np.array([height, width]) * reduction
             top, left = np.add(corner, random.integers(0, cell - size + 1))
-            tile = _read(
-                path, Window(left, top, size[1], size[0]), (height, width), info.bands, random
-            )
+            tile = _read(path, Window(left, top, size[1], size[0]), (height, width), info, random)
             tried += 1
             if tile is not None and _is_useful(tile):
                 useful[tile.tobytes()] = tile
@@ -86,10 +82,8 @@ def choose_tiles(
 def _readable(paths: Iterator[Path]) -> Iterator[tuple[Path, tuple[int, int]]]:
     for path in paths:
         try:
-            with open_raster(path) as raster:
-                if not raster.count or ColorInterp.palette in raster.colorinterp:
-                    raise InputError(f"{path} is not a picture")
-                size = raster.shape
+            with open_scene(path) as scene:
+                size = scene.height, scene.width
         except InputError as error:
             _log.warning("leaving out a file: %s", error)
         else:
@@ -113,41 +107,27 @@ def _cells(
 
 
 def _read(
-    path: Path, window: Window, size: tuple[int, int], bands: int, random: np.random.Generator
+    path: Path, window: Window, size: tuple[int, int], info: ModelInfo, random: np.random.Generator
 ) -> Pixels | None:
     """As the engine would show it to the network, or None if any of it is missing."""
     try:
-        pixels = _colours(path, window, size)
-        if np.ma.is_masked(pixels):
-            return None
-        tile = np.ma.getdata(pixels)
-        if tile.dtype != np.uint8:
-            black, white = _scene_range(path, path.stat().st_mtime_ns)
-            tile = as_bytes((tile.astype(float) - black) / (white - black or 1))
+        with open_scene(path) as scene:
+            tile, valid = scene.read_bytes(
+                window, size, _scene_range(path, path.stat().st_mtime_ns)
+            )
     except InputError as error:
         _log.warning("leaving out a tile: %s", error)
         return None
-    groups = band_groups(tile, bands)
-    return np.broadcast_to(groups[random.integers(len(groups))], (*size, bands)).copy()
-
-
-def _colours(path: Path, window: Window | None, size: tuple[int, int]) -> Pixels:
-    with open_raster(path) as raster, reported_as(InputError, f"cannot read {path}"):
-        meanings = zip(raster.indexes, raster.colorinterp, strict=True)
-        indexes = [index for index, meaning in meanings if meaning != ColorInterp.alpha]
-        resampling = Resampling.cubic if window else Resampling.nearest
-        pixels = raster.read(
-            indexes, window=window, out_shape=size, resampling=resampling, masked=True
-        )
-    return np.ma.masked_invalid(pixels).transpose(1, 2, 0)
+    if not valid.all():
+        return None
+    groups = band_groups(tile, info.bands)[: 1 if info.task == "clouds" else None]
+    return np.broadcast_to(groups[random.integers(len(groups))], (*size, info.bands)).copy()
 
 
 @cache
-def _scene_range(path: Path, _modified: int) -> tuple[float, float]:
-    valid = np.ma.compressed(_colours(path, None, (_OVERVIEW_SIDE, _OVERVIEW_SIDE)))
-    return (
-        value_range(valid[None], float(valid.min()), float(valid.max())) if valid.size else (0, 1)
-    )
+def _scene_range(path: Path, _modified: int) -> ValueRange:
+    with open_scene(path) as scene:
+        return scene.value_range
 
 
 def _is_useful(tile: Pixels) -> bool:

@@ -2,28 +2,67 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
 from rs_engine import console
-from rs_engine.options import DEFAULT_MODEL, Backend, Precision
+from rs_engine.errors import InputError
+from rs_engine.options import CLOUD_MODEL, DEFAULT_MODEL, Backend, Codec, Precision
 
 app = console.new_app()
+
+Number = TypeVar("Number", int, float)
 
 
 @app.command()
 def infer(
-    source: Annotated[Path, Argument(metavar="INPUT", help="An image, a GeoTIFF or a folder.")],
+    source: Annotated[
+        str, Argument(metavar="INPUT", help="A photo, a raster, a GDAL subdataset or a folder.")
+    ],
     target: Annotated[Path, Argument(metavar="OUTPUT", help="A file, or a folder for a folder.")],
-    model: Annotated[str, Option(help="compact, tiny or an ONNX file.")] = DEFAULT_MODEL,
+    model: Annotated[str, Option(help="compact, tiny, cloud_gan or an ONNX file.")] = DEFAULT_MODEL,
     backend: Annotated[Backend, Option(help="auto takes the fastest that works here.")] = "auto",
     precision: Annotated[Precision, Option(help="auto takes the backend's fastest.")] = "auto",
     tile: Annotated[int | None, Option(help="The longest side of a tile, in pixels.")] = None,
     device: Annotated[int | None, Option(help="The GPU's number.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace existing outputs.")] = False,
+    window: Annotated[
+        str | None, Option(metavar="LEFT,TOP,WIDTH,HEIGHT", help="Only this part, in pixels.")
+    ] = None,
+    output_scale: Annotated[
+        int | None, Option(help="Reduce the result to this scale, such as 2.")
+    ] = None,
+    bands: Annotated[
+        str | None, Option(metavar="N,N,...", help="Only these bands: red, green and blue first.")
+    ] = None,
+    value_range: Annotated[
+        str | None, Option("--range", metavar="BLACK,WHITE", help="In place of the scene's own.")
+    ] = None,
+    compress: Annotated[
+        Codec | None, Option(help="A GeoTIFF's codec: deflate by default. Only jpeg is lossy.")
+    ] = None,
+    cog: Annotated[bool, Option("--cog", help="Write a cloud-optimised GeoTIFF.")] = False,
+    skip_clouds: Annotated[
+        bool, Option("--skip-clouds", help="Only interpolate what lies under cloud.")
+    ] = False,
+    cloud_mask: Annotated[
+        bool, Option("--cloud-mask", help="Also write the mask, as NAME.clouds.tif.")
+    ] = False,
+    cloud_model: Annotated[str, Option(help="The model for those two.")] = CLOUD_MODEL,
 ) -> None:
-    """Upscale an image, a GeoTIFF or a folder of them, keeping georeference and metadata."""
+    """Upscale photos and rasters, or mask their clouds, keeping georeference and metadata."""
+    options = {
+        "window": _numbers("--window", window, int),
+        "bands": _numbers("--bands", bands, int),
+        "value_range": _numbers("--range", value_range, float),
+        "output_scale": output_scale,
+        "compress": compress,
+        "cog": cog,
+        "skip_clouds": skip_clouds,
+        "cloud_mask": cloud_mask,
+        "cloud_model": cloud_model,
+    }
     from rs_engine.engine import Engine
 
     with console.activity(f"Loading {model}"):
@@ -31,13 +70,25 @@ def infer(
     with engine:
         console.say(str(engine))
         start = time.perf_counter()
-        with console.progress_bar(source.name) as progress:
-            report = engine.process(source, target, overwrite=overwrite, progress=progress)
+        with console.progress_bar(Path(source).name) as progress:
+            report = engine.process(
+                source, target, overwrite=overwrite, progress=progress, **options
+            )
         seconds = time.perf_counter() - start
-    written = target if report.written == [target] else f"{len(report.written)} files to {target}"
+    for mask, cover in report.cloud_cover.items():
+        console.say(f"cloud cover {cover:.1%}: {mask}")
+    written = target if target in report.written else f"{len(report.written)} files to {target}"
     console.say(f"wrote {written}: {report.pixels / 1e6:.3g} MP in {seconds:.1f} s")
     if report.skipped:
         console.say(f"kept {len(report.skipped)} outputs that existed; --overwrite replaces them")
+
+
+def _numbers(option: str, text: str | None, kind: type[Number]) -> tuple[Number, ...] | None:
+    try:
+        return None if text is None else tuple(map(kind, text.split(",")))
+    except ValueError:
+        numbers = "whole numbers" if kind is int else "numbers"
+        raise InputError(f"{option} takes {numbers} with commas between, not {text!r}") from None
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import logging
 from os import PathLike
 from pathlib import Path
+from typing import get_args
 
 import onnx
 from onnx import version_converter
@@ -12,13 +13,14 @@ from rs_engine.cache import cached
 from rs_engine.errors import ModelError, reported_as
 from rs_engine.halo import SEAMLESS
 from rs_engine.model import Model, digest
-from rs_engine.model_info import METADATA_KEY, ModelInfo
+from rs_engine.model_info import METADATA_KEY, ModelInfo, Task
 from rs_engine.options import Precision
 
 _log = logging.getLogger(__name__)
 _OLDEST_OPSET = 11  # the graph passes write operators in this form
 READY_MODELS = {
-    name: Path(__file__).with_name("models") / f"{name}.onnx" for name in ("compact", "tiny")
+    name: Path(__file__).with_name("models") / f"{name}.onnx"
+    for name in ("compact", "tiny", "cloud_gan")
 }
 
 
@@ -42,7 +44,7 @@ def load_model(name: str | PathLike[str], precision: Precision = "auto") -> Mode
             proto = version_converter.convert_version(proto, _OLDEST_OPSET)
     stored = {entry.key: entry.value for entry in proto.metadata_props}.get(METADATA_KEY)
     info = ModelInfo.from_json(stored or _probed(proto))
-    if info.task != "upscale":
+    if info.task not in get_args(Task):
         raise ModelError(f"{path} is for the task {info.task!r}, which this release cannot run")
     if info.halo_error > SEAMLESS:
         _log.warning(

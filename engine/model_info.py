@@ -2,13 +2,15 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from rs_engine.errors import ModelError
 from rs_engine.options import DEFAULT_MIN_PSNR
 
 METADATA_KEY = "rs_engine"
 FORMAT_VERSION = 1
+
+Task: TypeAlias = Literal["upscale", "clouds"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class ModelInfo:
     halo_error: float  # the largest seam measured with that halo, in 8-bit levels
     peak_values: int = 1  # the most activations alive at once, for each input pixel
     widest_values: int = 1  # the same for the largest single tensor
-    task: str = "upscale"
+    task: Task = "upscale"  # for clouds, the one output band is the probability of cloud
     value_range: tuple[float, float] = (0.0, 1.0)  # black and white, in and out
     size_multiple: int = 1
     channels_last: bool = False

@@ -1,10 +1,29 @@
 """The names that users choose between."""
 
+from dataclasses import dataclass
+from os import PathLike
 from typing import Literal, TypeAlias
 
 Backend: TypeAlias = Literal["auto", "cpu", "cuda", "fused", "tensorrt"]
 Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
+Codec: TypeAlias = Literal["deflate", "zstd", "lzw", "jpeg", "none"]
 
 DEFAULT_MODEL = "compact"
 DEFAULT_MIN_PSNR = 40.0
 DEFAULT_TILE_COUNT = 128
+CLOUD_MODEL = "cloud_gan"
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What Engine.process takes beside its paths. docs/files.md describes each."""
+
+    window: tuple[int, int, int, int] | None = None  # left, top, width and height
+    output_scale: int | None = None
+    bands: tuple[int, ...] | None = None  # counted from 1
+    value_range: tuple[float, float] | None = None  # black and white
+    compress: Codec | None = None
+    cog: bool = False
+    skip_clouds: bool = False
+    cloud_mask: bool = False
+    cloud_model: str | PathLike[str] = CLOUD_MODEL

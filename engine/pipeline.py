@@ -12,7 +12,7 @@ from rs_engine.errors import InputError
 from rs_engine.model_info import ModelInfo
 from rs_engine.pixels import Pixels, Shape
 from rs_engine.runners.contract import Piece, Runner
-from rs_engine.values import normalise
+from rs_engine.values import ValueRange
 
 Progress: TypeAlias = Callable[[float], None]
 """Told the fraction of a job that is done."""
@@ -29,37 +29,67 @@ class Pipeline:
     def start(self, frame: Pixels, progress: Progress | None = None) -> Callable[[], Pixels]:
         """Hands all of a frame to the runner. The function returned waits for its result."""
         _check(frame)
-        pixels, restore = normalise(np.atleast_3d(frame))
+        pixels, grey = np.atleast_3d(frame), frame.ndim == 2
+        if self.info.task == "clouds":
+            pixels, grey = (
+                pixels[..., : self.info.bands if pixels.shape[2] >= self.info.bands else 1],
+                True,
+            )
+        value_range = ValueRange.of(pixels)
+        wait = self.start_normalised(value_range.normalise(pixels), progress)
+        if self.info.task == "upscale" and pixels.dtype != np.uint8:
+            pixels = pixels.copy()  # its outliers are needed later, and the caller may reuse it
+
+        def finish() -> Pixels:
+            result = value_range.restore(wait(), pixels) if self.info.task == "upscale" else wait()
+            return result[..., 0] if grey else result
+
+        return finish
+
+    def start_normalised(
+        self, pixels: Pixels, progress: Progress | None = None, needed: Pixels | None = None
+    ) -> Callable[[], Pixels]:
+        """For any number of bands, in a plan's dtype. What is not `needed` may come out as 0."""
         groups = band_groups(pixels, self.info.bands)
-        wait = self.start_together(groups, progress)
-        widths, other_axes = [group.shape[2] for group in groups], frame.shape[2:]
+        wait = self.start_together(groups, progress, needed)
+        widths = [group.shape[2] for group in groups]
 
         def finish() -> Pixels:
             bands = [
-                _grey(result) if width < self.info.bands else result
+                _grey(result) if width < result.shape[2] else result
                 for width, result in zip(widths, wait(), strict=True)
             ]
-            merged = bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
-            return restore(merged).reshape(*merged.shape[:2], *other_axes)
+            return bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
 
         return finish
 
     def start_together(
-        self, images: Sequence[Pixels], progress: Progress | None = None
+        self,
+        images: Sequence[Pixels],
+        progress: Progress | None = None,
+        needed: Pixels | None = None,
     ) -> Callable[[], list[Pixels]]:
         """For equal images, in a plan's dtype and bands (or grey), which may share batches."""
         height, width, _ = images[0].shape
         shape = (self.info.scale * height, self.info.scale * width, self.info.output_bands)
         results = [self.runner.empty(shape, image.dtype) for image in images]
-        pieces = [p for pair in zip(images, results, strict=True) for p in self._pieces(*pair)]
-        batch = self.largest.batch
+        by_shape: dict[tuple[int, ...], list[Piece]] = {}
+        for image, result in zip(images, results, strict=True):
+            if needed is not None:
+                result.fill(0)
+            for piece in self._pieces(image, result, needed):
+                by_shape.setdefault(piece.source.shape, []).append(piece)
+        size = self.largest.batch
+        batches = [
+            like[i : i + size] for like in by_shape.values() for i in range(0, len(like), size)
+        ]
         waits: deque[Callable[[], None]] = deque()
-        for first in range(0, len(pieces), batch):
-            waits.append(self.runner.start(pieces[first : first + batch]))
+        for done, batch in enumerate(batches):
+            waits.append(self.runner.start(batch))
             if len(waits) > self.runner.depth:
                 waits.popleft()()  # already finished: this only raises its error early
             if progress:
-                progress(min(1, (first + batch) / len(pieces)))
+                progress((done + 1) / len(batches))
 
         def finish() -> list[Pixels]:
             for wait in waits:
@@ -84,7 +114,7 @@ class Pipeline:
             if len(waiting) == self.runner.depth:
                 yield waiting.popleft()()
 
-    def _pieces(self, source: Pixels, result: Pixels) -> Iterator[Piece]:
+    def _pieces(self, source: Pixels, result: Pixels, needed: Pixels | None) -> Iterator[Piece]:
         height, width, _ = source.shape
         tiles, scale = tiling.grid(height, width, self.largest, self.info), self.info.scale
         below, right = tiles[-1][0].read.stop - height, tiles[-1][1].read.stop - width
@@ -92,6 +122,12 @@ class Pipeline:
             source = np.pad(source, [(0, below), (0, right), (0, 0)], mode="edge")
         source = np.broadcast_to(source, (*source.shape[:2], self.info.bands))
         for rows, columns in tiles:
+            if needed is not None:
+                wanted = needed[rows.keep, columns.keep]
+                if not wanted.any():
+                    continue
+                rows = tiling.narrowed(rows, wanted, self.info)
+                columns = tiling.narrowed(columns, wanted.T, self.info)
             yield Piece(
                 source[rows.read, columns.read],
                 result[rows.target(scale), columns.target(scale)],

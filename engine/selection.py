@@ -17,6 +17,7 @@ from rs_engine.cuda.context import Device
 from rs_engine.drift import check_on_first_load
 from rs_engine.errors import BackendError, DriftError, InputError, ModelError
 from rs_engine.model import Model
+from rs_engine.model_info import Task
 from rs_engine.options import Backend, Precision
 from rs_engine.pipeline import Pipeline
 from rs_engine.runners.device import DeviceRunner
@@ -46,7 +47,7 @@ def open_pipeline(
             reasons["GPU" if backend == "auto" else backend] = error
     # Naming a device asks for a GPU.
     allow_cpu = backend == "cpu" or (backend == "auto" and device is None)
-    for name, form in _candidates(backend, precision, gpu, allow_cpu):
+    for name, form in _candidates(backend, precision, gpu, allow_cpu, model.info.task):
         try:
             pipeline = _open(model, name, form, tile, None if name == "cpu" else gpu)
         except BackendError as error:
@@ -79,7 +80,7 @@ def _check_request(model: Model, backend: Backend, precision: Precision) -> None
 
 
 def _candidates(
-    backend: Backend, precision: Precision, gpu: Device | None, allow_cpu: bool
+    backend: Backend, precision: Precision, gpu: Device | None, allow_cpu: bool, task: Task
 ) -> list[tuple[Backend, Precision]]:
     """Fastest first. A lower precision that draws a wrong picture gives way to FP32."""
     on_gpu: list[Backend] = [] if gpu is None else [backend]
@@ -88,6 +89,8 @@ def _candidates(
         on_gpu = ["fused", "tensorrt", "cuda"] if tuned else ["tensorrt", "fused", "cuda"]
     gpu_forms: list[Precision] = ["fp16", "fp32"] if precision == "auto" else [precision]
     cpu_forms: list[Precision] = ["bf16", "fp32"] if precision == "auto" else [precision]
+    if (task, precision) == ("clouds", "auto"):
+        cpu_forms = ["fp32"]  # BF16's rounding is as large as the texture of a dark, raw scene
     found: list[tuple[Backend, Precision]] = [(b, form) for form in gpu_forms for b in on_gpu]
     return [*found, *(("cpu", form) for form in cpu_forms if allow_cpu)]
 

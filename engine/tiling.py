@@ -1,10 +1,15 @@
 """Tile geometry. Halos are cropped, never blended, so a tile's pixels equal the whole frame's."""
 
 from itertools import product
+from math import lcm
 from typing import NamedTuple
 
+import numpy as np
+
 from rs_engine.model_info import ModelInfo
-from rs_engine.pixels import Shape
+from rs_engine.pixels import Pixels, Shape
+
+_NARROWING_STEP = 16  # each new shape costs a backend some setting up
 
 
 class Span(NamedTuple):
@@ -21,6 +26,10 @@ class Span(NamedTuple):
         """Where they lie in the tile's own output."""
         origin = self.read.start
         return slice((self.keep.start - origin) * scale, (self.keep.stop - origin) * scale)
+
+    def from_origin(self) -> "Span":
+        """The same, counted from the first pixel read."""
+        return Span(slice(0, self.read.stop - self.read.start), self.crop(1))
 
 
 def round_up(value: int, multiple: int) -> int:
@@ -55,12 +64,20 @@ def grid(height: int, width: int, largest: Shape, info: ModelInfo) -> list[tuple
     return list(product(rows, columns))
 
 
-def blocks(length: int, size: int, halo: int) -> list[Span]:
-    """Pieces that keep `size` pixels each, to match a file's own blocks, and read a halo round."""
-    return [
-        Span(
-            slice(max(0, start - halo), min(length, start + size + halo)),
-            slice(start, min(length, start + size)),
-        )
-        for start in range(0, length, size)
-    ]
+def around(keep: slice, halo: int, multiple: int, length: int) -> Span:
+    """What must be read for `keep` to come out as it would from the whole of `length`."""
+    start = max(0, keep.start - halo) // multiple * multiple
+    return Span(slice(start, min(length, round_up(keep.stop + halo, multiple))), keep)
+
+
+def narrowed(span: Span, needed: Pixels, info: ModelInfo) -> Span:
+    """To the first and last row with a true value. `needed` has one for each pixel kept."""
+    if info.fixed_size:
+        return span
+    (first, last), origin = np.flatnonzero(needed.any(axis=1))[[0, -1]].tolist(), span.read.start
+    offset = span.keep.start - origin
+    step = lcm(_NARROWING_STEP, info.size_multiple)
+    read, keep = around(
+        slice(offset + first, offset + last + 1), info.halo, step, span.read.stop - origin
+    )
+    return Span(*(slice(part.start + origin, part.stop + origin) for part in (read, keep)))

@@ -57,7 +57,9 @@ class CpuPlan:
     def _graph(self, dtype: DType) -> CpuGraph:
         if dtype not in self._graphs:
             # BF16 has 8 significant bits, which would band deeper data.
-            bf16 = self.precision != "fp32" and dtype == BYTES and self._library.has_bf16()
+            beside_int8 = self.precision == "int8" and self._model.info.task == "upscale"
+            wanted = self.precision == "bf16" or beside_int8
+            bf16 = wanted and dtype == BYTES and self._library.has_bf16()
             graph = with_pixel_edges(self._model, dtype, for_cpu=True)
             self._graphs[dtype] = self._library(graph, bf16=bf16)
         return self._graphs[dtype]

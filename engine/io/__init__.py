@@ -1,1 +1,1 @@
-"""Photos, rasters and folders of them."""
+"""Reading rasters and photos, and the formats that results are written in."""

@@ -10,9 +10,9 @@ from rs_engine.errors import OutputError
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yields a hidden draft beside `path`, which takes its name if the block succeeds."""
-    draft = path.with_name(f".{secrets.token_hex(8)}.partial")
+def atomic_path(path: Path, drafts: Path | None = None) -> Iterator[Path]:
+    """Yields a hidden draft, in `drafts` or beside `path`, which takes its name on success."""
+    draft = (drafts or path.parent) / f".{secrets.token_hex(8)}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()  # a place that cannot be written fails before the work does

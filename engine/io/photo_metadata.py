@@ -1,80 +1,102 @@
-"""Carries EXIF, GPS, XMP and ICC over, with the camera values that count pixels rescaled."""
+"""Reads what GDAL does not carry: EXIF with its GPS, XMP, the colour profile and text."""
 
-import re
-from decimal import Decimal
+import logging
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL.ExifTags import Base as Tag
+from PIL.ImageFile import ImageFile
 
-from rs_engine.errors import OutputError
+from rs_engine.errors import InputError, reported_as
+from rs_engine.io import tiff_directories
+from rs_engine.io.camera import exif_on, xmp_on
+from rs_engine.io.georeference import Grid
+from rs_engine.io.scene import Scene
 
-_Tag = ExifTags.Base
-_EXIF_IN_PIXELS = (
-    _Tag.ExifImageWidth,
-    _Tag.ExifImageHeight,
-    _Tag.FocalPlaneXResolution,
-    _Tag.FocalPlaneYResolution,
-)
-_SUBJECT_POSITIONS = {0x9214, 0xA214}
+_log = logging.getLogger(__name__)
+
+EXIF_PREFIX = b"Exif\0\0"
 # The rest of a TIFF's first directory describes how that file stores its pixels.
-_DESCRIPTIVE = {
-    *(_Tag.ImageDescription, _Tag.Make, _Tag.Model, _Tag.Orientation, _Tag.Software),
-    *(_Tag.DateTime, _Tag.Artist, _Tag.Copyright, _Tag.ExifOffset, _Tag.GPSInfo),
+DESCRIPTIVE_TAGS = {
+    *(Tag.ImageDescription, Tag.Make, Tag.Model, Tag.Orientation, Tag.Software, Tag.DateTime),
+    *(Tag.Artist, Tag.Copyright, Tag.XPTitle, Tag.XPComment, Tag.XPAuthor, Tag.XPKeywords),
+    *(Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit),
+    *(Tag.BlackLevel, Tag.BlackLevelRepeatDim, Tag.ExifOffset, Tag.GPSInfo),
 }
-_XMP_IN_PIXELS = re.compile(
-    rb"(:(?:Calibrated(?:FocalLength|OpticalCenter[XY])|Pixel[XY]Dimension|Image(?:Width|Length))"
-    rb"""\s*(?:=\s*["']|>)\s*\+?)(\d+\.?\d*)"""
-)
-# A date, then focal lengths and centre offsets in pixels, then unitless distortion terms.
-_XMP_DEWARP = re.compile(rb"""(:DewarpData\s*(?:=\s*["']|>)[^;<"']*;)((?:\s*[-+]?\d+\.?\d*,){4})""")
-_NUMBER = re.compile(rb"\d+\.?\d*")
+# Not through Image.open, whose limit on pixels is for decoding them.
+_READERS: dict[str, Callable[[Path], ImageFile]] = {
+    "JPEG": JpegImagePlugin.JpegImageFile,
+    "PNG": PngImagePlugin.PngImageFile,
+    "WEBP": WebPImagePlugin.WebPImageFile,
+}
+_MOST_PIXELS_DECODED = 50_000_000
 
 
-def metadata_for(image: Image.Image, scale: int, file_format: str) -> dict[str, Any]:
-    """Pillow's options for saving the enlarged image. Its orientation tag still holds."""
-    exif, xmp = _scaled_exif(image, scale), _scaled_xmp(image.info.get("xmp") or b"", scale)
-    options: dict[str, Any] = {
-        "exif": exif,
-        "xmp": xmp,
-        "icc_profile": image.info.get("icc_profile"),
-        "comment": image.info.get("comment"),
-    }
-    options = {name: value for name, value in options.items() if value}
-    if file_format == "BMP" and options:
-        raise OutputError("a BMP cannot keep this photo's metadata: write a PNG or a JPEG")
-    if file_format == "TIFF" and xmp:
-        exif[_Tag.XMLPacket] = xmp
-        options["exif"] = exif
-    if file_format == "PNG":
-        options["pnginfo"] = chunks = PngImagePlugin.PngInfo()
-        texts = getattr(image, "text", {}) | ({"XML:com.adobe.xmp": xmp} if xmp else {})
-        for key, text in texts.items():
-            chunks.add_itxt(key, text)
-    return options
+@dataclass(frozen=True)
+class PhotoMetadata:
+    exif: bytes = b""  # a TIFF structure, without JPEG's prefix
+    xmp: bytes = b""
+    icc: bytes = b""
+    comment: bytes = b""
+    iptc: bytes = b""  # a JPEG's APP13 segment
+    png: dict[str, Any] = field(default_factory=dict)  # its text, gamma and primaries
+
+    def without_colours(self) -> "PhotoMetadata":
+        return replace(self, icc=b"", png={})
 
 
-def _scaled_exif(image: Image.Image, scale: int) -> Image.Exif:
-    exif = image.getexif()
-    camera = exif.get_ifd(ExifTags.IFD.Exif)
-    exif.get_ifd(ExifTags.IFD.GPSInfo)  # read while the file is open
-    if ExifTags.IFD.Interop in camera:
-        camera[ExifTags.IFD.Interop] = exif.get_ifd(ExifTags.IFD.Interop)
-    for tag in list(exif):
-        if image.format == "TIFF" and tag not in _DESCRIPTIVE:
-            del exif[tag]
-        elif tag in (_Tag.ImageWidth, _Tag.ImageLength):
-            exif[tag] *= scale
-    for tag in camera.keys() & set(_EXIF_IN_PIXELS):
-        camera[tag] *= scale
-    for tag in camera.keys() & _SUBJECT_POSITIONS:
-        del camera[tag]  # pixel positions, in fields too narrow for the larger image
-    return exif
+def photo_metadata_on(grid: Grid, scene: Scene) -> PhotoMetadata:
+    path, driver = Path(scene.raster.name), scene.raster.driver
+    if not path.is_file() or driver not in (*_READERS, "GTiff"):
+        return PhotoMetadata()
+    with reported_as(InputError, f"{scene.name} is truncated or damaged"):
+        found = _of_tiff(path) if driver == "GTiff" else _of_photo(path, driver)
+    size = (scene.height, scene.width)
+    try:
+        exif = found.exif and exif_on(grid, found.exif, cropped=(grid.height, grid.width) != size)
+    except struct.error:
+        _log.warning("the EXIF of %s is damaged, and is left out", scene.name)
+        exif = b""
+    return replace(found, exif=exif, xmp=xmp_on(grid, found.xmp, size))
 
 
-def _scaled_xmp(xmp: bytes, scale: int) -> bytes:
-    def scaled(number: re.Match[bytes]) -> bytes:
-        return f"{Decimal(number[0].decode()) * scale:f}".encode()
+def _of_photo(path: Path, driver: str) -> PhotoMetadata:
+    with _READERS[driver](path) as image:
+        if getattr(image, "n_frames", 1) > 1:
+            raise InputError(f"{path} holds several frames: save them as separate files")
+        png: dict[str, Any] = {}
+        if driver == "PNG":
+            if image.width * image.height <= _MOST_PIXELS_DECODED:
+                image.load()  # text may follow the pixels
+            png = {
+                key: value
+                for key, value in image.info.items()
+                if isinstance(key, str)
+                and (isinstance(value, str) or key in ("gamma", "srgb", "chromaticity"))
+            }
+            png.pop("XML:com.adobe.xmp", None)
+        info = image.info
+        return PhotoMetadata(
+            info.get("exif", b"").removeprefix(EXIF_PREFIX),
+            info.get("xmp") or b"",
+            info.get("icc_profile") or b"",
+            info.get("comment", b"") if driver == "JPEG" else b"",
+            getattr(image, "app", {}).get("APP13", b""),
+            png,
+        )
 
-    for pattern in (_XMP_IN_PIXELS, _XMP_DEWARP):
-        xmp = pattern.sub(lambda found: found[1] + _NUMBER.sub(scaled, found[2]), xmp)
-    return xmp
+
+def _of_tiff(path: Path) -> PhotoMetadata:
+    with path.open("rb") as file:
+        tags = next(tiff_directories.read(file))
+    xmp, icc = (
+        tags[tag].as_bytes() if tag in tags else b""
+        for tag in (Tag.XMLPacket, Tag.InterColorProfile)
+    )
+    descriptive = {tag: entry for tag, entry in tags.items() if tag in DESCRIPTIVE_TAGS}
+    exif = tiff_directories.write([descriptive], big=False) if descriptive else b""
+    return PhotoMetadata(exif, xmp, icc)

@@ -16,7 +16,7 @@ def exact(model="tiny", **options):
     return Engine(model, backend="cpu", precision="fp32", **options)
 
 
-@pytest.mark.parametrize("model", READY_MODELS)
+@pytest.mark.parametrize("model", ["compact", "tiny"])
 def test_tiled_and_whole_match_plain_onnx_runtime(model):
     frame = picture(101, 135)
     whole, tiled = exact(model)(frame), exact(model, tile=64)(frame)
@@ -94,6 +94,11 @@ def test_a_saturated_pixel_survives_and_spares_the_rest(engine):
     result = engine(hot)
     assert result[8:12, 8:12].min() > 64000
     assert psnr(result[64:], truth[64:]) > psnr(engine(frame)[64:], truth[64:]) - 0.1
+
+
+def test_faint_floats_are_not_lost_in_the_networks_noise(engine):
+    frame = picture(32, 32)
+    assert psnr(engine(frame * np.float32(1e-6)) * 1e6, engine(frame)) > 38
 
 
 def test_a_flat_frame_stays_flat(engine):

@@ -8,7 +8,7 @@ from support.commands import assert_fails, run, without
 from support.graphs import picture
 
 
-@pytest.mark.parametrize("command", ["rs-infer", "rs-build", "rs-export", "rs-bench"])
+@pytest.mark.parametrize("command", ["rs-infer", "rs-build", "rs-export", "rs-bench", "rs-train"])
 def test_help_imports_nothing_heavy(command):
     result = run(command, "--help", before=without("numpy", "onnx", "torch"))
     assert (result.returncode, result.stdout[:6]) == (0, "Usage:")
@@ -22,6 +22,7 @@ def test_help_imports_nothing_heavy(command):
         (["in.png", "out.png", "--backend", "tensorrt", "--device", "99"], "tensorrt"),
         (["in.png", "out.png", "--backend", "gpu"], "--backend"),
         (["in.png"], "OUTPUT"),
+        (["in.png", "out.png", "--window", "1,2,x"], "--window takes whole numbers"),
     ],
 )
 def test_an_error_is_one_line(tmp_path, arguments, cause):

@@ -1,9 +1,13 @@
+import os
+import tracemalloc
+
 import pytest
 from PIL import Image
 
 from rs_engine import BackendError, Engine, InputError, OutputError
 from rs_engine.backends.cpu import CpuPlan
 from support.graphs import picture
+from support.rasters import files_in, write
 
 NAMES = ["a.png", "flight 1/b.JPG", "flight 1/图.tiff"]
 
@@ -16,12 +20,6 @@ def folder(tmp_path):
     for litter in ("Thumbs.db", "._a.png", "notes.txt"):
         (tmp_path / "in" / litter).write_text("x")
     return tmp_path / "in"
-
-
-def files_in(folder):
-    return sorted(
-        path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()
-    )
 
 
 def test_a_folder_keeps_its_tree_and_reports_progress(engine, folder, tmp_path):
@@ -77,3 +75,54 @@ def test_a_failing_tile_fails_the_run_and_leaves_nothing(folder, tmp_path, monke
     with pytest.raises(BackendError, match="the third tile"):
         Engine("tiny", backend="cpu", precision="fp32", tile=32).process(folder, tmp_path / "out")
     assert files_in(tmp_path / "out") == []
+
+
+def test_a_format_that_cannot_be_written_becomes_a_geotiff(engine, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name in ("a.img", "b.img", "b.tif", "c?d!e#f.tif"):
+        write(tmp_path / "in" / name, picture(8, 8))
+    engine.process(tmp_path / "in", tmp_path / "out")
+    assert files_in(tmp_path / "out") == ["a.tif", "b.img.tif", "b.tif", "c?d!e#f.tif"]
+
+
+@pytest.mark.parametrize("change", ["settings", "model", "input"])
+def test_a_folder_never_mixes_two_runs_unasked(engine, folder, tmp_path, change):
+    engine.process(folder, tmp_path / "out")
+    before = (tmp_path / "out/a.png").read_bytes()
+    second = Engine("compact") if change == "model" else engine
+    if change == "input":
+        os.utime(folder / "a.png", (0, 0))
+    options = {"output_scale": 2} if change == "settings" else {}
+    with pytest.raises(InputError, match=r"files failed \(a.png"):
+        second.process(folder, tmp_path / "out", **options)
+    assert (tmp_path / "out/a.png").read_bytes() == before
+
+
+def test_an_interrupted_overwrite_goes_on_from_where_it_was(engine, folder, tmp_path):
+    engine.process(folder, tmp_path / "out", output_scale=2)
+
+    def interrupt(fraction):
+        if fraction > 0.9:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        engine.process(folder, tmp_path / "out", overwrite=True, progress=interrupt)
+    report = engine.process(folder, tmp_path / "out", overwrite=True)
+    assert report.skipped
+    assert report.written[-1].name == "图.tiff"
+    assert files_in(tmp_path / "out") == NAMES
+    assert {Image.open(tmp_path / "out" / name).size for name in NAMES} == {(160, 160)}
+
+
+def test_memory_stays_flat_over_many_files(engine, tmp_path):
+    peaks = []
+    for count in (8, 8, 40):
+        folder = tmp_path / f"in{len(peaks)}"
+        folder.mkdir()
+        for i in range(count):
+            Image.fromarray(picture(64, 64)).save(folder / f"{i}.jpg")
+        tracemalloc.start()
+        engine.process(folder, tmp_path / f"out{len(peaks)}")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 10 * 256 * 256 * 3

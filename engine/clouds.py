@@ -1,0 +1,61 @@
+"""Cloud masks: their values, and how two of them compare."""
+
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from rs_engine.pixels import Pixels
+
+CLEAR, CLOUD, NO_DATA = 0, 1, 255
+
+
+def as_mask(probability: Pixels) -> Pixels:
+    """From a cloud model's output, in 8 bits or in [0, 1]."""
+    return (probability > (127 if probability.dtype == np.uint8 else 0.5)).view(np.uint8)
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Counts of pixels. A share of nothing is perfect: no cloud was there to miss or invent."""
+
+    found: int = 0
+    invented: int = 0
+    missed: int = 0
+    clear: int = 0
+
+    @classmethod
+    def between(cls, cloud: Pixels, truth: Pixels) -> "Confusion":
+        """Both are boolean."""
+        cases = (cloud & truth, cloud & ~truth, ~cloud & truth, ~cloud & ~truth)
+        return cls(*(int(np.count_nonzero(case)) for case in cases))
+
+    def __add__(self, other: "Confusion") -> "Confusion":
+        return Confusion(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def iou(self) -> float:
+        return 1 - _share(self.invented + self.missed, self.found)
+
+    @property
+    def recognition_rate(self) -> float:
+        """Of all pixels, those given the right class."""
+        return 1 - _share(self.invented + self.missed, self.found + self.clear)
+
+    @property
+    def precision(self) -> float:
+        """Of the pixels called cloud, those that are."""
+        return 1 - _share(self.invented, self.found)
+
+    @property
+    def false_detection_rate(self) -> float:
+        """Of the clear pixels, those called cloud."""
+        return _share(self.invented, self.clear)
+
+    @property
+    def miss_rate(self) -> float:
+        """Of the cloudy pixels, those called clear."""
+        return _share(self.missed, self.found)
+
+
+def _share(part: int, rest: int) -> float:
+    return part / (part + rest) if part else 0.0

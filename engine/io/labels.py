@@ -1,0 +1,46 @@
+"""Labelled cloud masks: which belongs to which image, and what its values mean."""
+
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from rs_engine.errors import InputError, reported_as
+from rs_engine.io.gdal import open_raster
+from rs_engine.io.listing import images_in
+from rs_engine.pixels import Pixels
+
+
+def labelled_images(folder: Path) -> dict[Path, Path]:
+    """Each file in images/, and the one of the same name, in any format, in masks/."""
+    images, masks = folder / "images", folder / "masks"
+    if not (images.is_dir() and masks.is_dir()):
+        raise InputError(f"for clouds, {folder} must hold the folders images/ and masks/")
+    by_name = {name.with_suffix(""): masks / name for name in images_in(masks)}
+    names = images_in(images)
+    if not names:
+        raise InputError(f"{images} holds no images")
+    for name in names:
+        if name.with_suffix("") not in by_name:
+            raise InputError(f"{images / name} has no mask of the same name in {masks}")
+    return {images / name: by_name[name.with_suffix("")] for name in names}
+
+
+def read_labels(
+    path: Path, size: tuple[int, int], window: Window | None = None
+) -> tuple[Pixels, Pixels]:
+    """Where there is cloud, and where there is any label. `size` is the image's."""
+    with open_raster(path) as raster, reported_as(InputError, f"cannot read {path}"):
+        if raster.shape != size:
+            raise InputError(f"{path} is not the size of its image, {size[1]} x {size[0]}")
+        values = raster.read(1, window=window)
+        # GIS tools often declare 0 as nodata, only so that clear sky draws as transparent.
+        labelled = (values != (raster.nodata or np.nan)) & (values == values)
+    found = set(np.unique(values[labelled]).tolist())
+    if not (found <= {0, 1} or found <= {0, 255}):
+        listed = ", ".join(f"{value:g}" for value in sorted(found)[:8])
+        raise InputError(
+            f"{path} holds the values {listed}: a mask has 0 for clear, either 1 or 255 for "
+            "cloud, and no other value but its declared nodata"
+        )
+    return labelled & (values != 0), labelled

@@ -1,0 +1,154 @@
+"""Runs jobs as one pipeline: a thread reads, the caller's infers, and the other cores encode."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+import rasterio
+
+from rs_engine.errors import EngineError, InputError, OutputError
+from rs_engine.jobs.job import Job
+from rs_engine.jobs.render import Inferred, Read
+from rs_engine.pipeline import Progress
+from rs_engine.pixels import Pixels
+
+_READ_AHEAD = 2
+_MOST_WRITERS = 32
+
+
+@dataclass
+class Order:
+    """One output to make, and how that went."""
+
+    source: str
+    target: Path
+    # Gives the job with its scene open, or None if there is nothing to do.
+    opening: Callable[["Order"], AbstractContextManager[Job | None]]
+    job: Job | None = None  # only while it runs, so that a long list stays small
+    error: EngineError | None = None
+    written: bool = False
+    pixels: int = 0
+
+
+_Item: TypeAlias = tuple[Order, Job, int, Read | None, tuple[float, float]]
+"""A block's number and pixels, or none if only assembly is left; and its span of the progress."""
+
+
+class Flow:
+    """An order whose files fail is marked, and the rest go on. Any other failure ends the run."""
+
+    def __init__(self, orders: Sequence[Order], depth: int, progress: Progress) -> None:
+        self._orders, self._depth, self._progress = orders, depth, progress
+        self._stopped = threading.Event()
+        self._workers = min(_MOST_WRITERS, _cores())
+        self._writing: deque[Future[None]] = deque()
+
+    def run(self) -> None:
+        try:
+            with (
+                ThreadPoolExecutor(self._workers) as self._writers,
+                closing(self._ahead()) as items,
+            ):
+                try:
+                    self._infer(items)
+                    while self._writing:
+                        self._writing.popleft().result()
+                except BaseException:
+                    self._stopped.set()
+                    raise
+        finally:
+            for order in self._orders:
+                if order.job:
+                    order.job.tidy(keep_blocks=not isinstance(order.error, InputError))
+        self._progress(1)
+
+    def _infer(self, items: Iterator[_Item]) -> None:
+        running: deque[tuple[_Item, Inferred | None]] = deque()
+        for item in items:
+            order, job, _, read, (first, last) = item
+
+            def progress(fraction: float, first: float = first, last: float = last) -> None:
+                self._progress(first + fraction * (last - first))
+
+            if not order.error:
+                running.append((item, job.renderer.start(read, progress) if read else None))
+            progress(1)
+            if len(running) == self._depth:
+                self._hand_over(*running.popleft())
+        while running:
+            self._hand_over(*running.popleft())
+
+    def _hand_over(self, item: _Item, inferred: Inferred | None) -> None:
+        result = inferred.wait() if inferred and inferred.wait else None
+        while self._writing and (self._writing[0].done() or len(self._writing) > self._workers):
+            self._writing.popleft().result()
+        self._writing.append(self._writers.submit(self._write, item, inferred, result))
+
+    def _write(self, item: _Item, inferred: Inferred | None, result: Pixels | None) -> None:
+        order, job, number, read, _ = item
+        try:
+            if (
+                read
+                and inferred
+                and not job.commit(number, job.renderer.finish(read, inferred, result))
+            ):
+                return
+            job.assemble(self._stopped)
+        except OutputError as error:
+            order.error = order.error or error
+        else:
+            order.job, order.written, order.pixels = None, True, job.grid.width * job.grid.height
+
+    def _ahead(self) -> Generator[_Item, None, None]:
+        """One thread does all the reading: GDAL's datasets and settings belong to a thread."""
+        items = self._read()
+        with ThreadPoolExecutor(1) as reader:
+            waiting = deque(reader.submit(next, items, None) for _ in range(_READ_AHEAD))
+            try:
+                while item := waiting.popleft().result():
+                    waiting.append(reader.submit(next, items, None))
+                    yield item
+            finally:
+                for future in waiting:
+                    future.cancel()
+                reader.submit(items.close).result()
+
+    def _read(self) -> Generator[_Item, None, None]:
+        for done, order in enumerate(self._orders):
+            try:
+                with order.opening(order) as job:
+                    order.job = job
+                    if job:
+                        with rasterio.Env(GDAL_CACHEMAX=job.cache_bytes):
+                            yield from self._blocks(order, job, done)
+            except (InputError, OutputError) as error:
+                order.error = error
+            if self._stopped.is_set():
+                return
+
+    def _blocks(self, order: Order, job: Job, done: int) -> Iterator[_Item]:
+        def share(blocks: int) -> float:
+            return (done + blocks / max(1, len(job.to_do))) / len(self._orders)
+
+        if not job.to_do:
+            yield order, job, 0, None, (share(0), share(1))
+        for i, number in enumerate(job.to_do):
+            if order.error:
+                return
+            yield (
+                order,
+                job,
+                number,
+                job.renderer.read(job.blocks[number]),
+                (share(i), share(i + 1)),
+            )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,205 @@
+"""One input and one output: checked before any work, cut into blocks, and put together."""
+
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from math import lcm
+from pathlib import Path
+
+import numpy as np
+from rasterio.windows import Window
+
+from rs_engine.errors import InputError, OutputError, reported_as
+from rs_engine.io.atomic import atomic_path
+from rs_engine.io.description import Description
+from rs_engine.io.formats.choice import format_for
+from rs_engine.io.formats.contract import Picture
+from rs_engine.io.gdal import local_files
+from rs_engine.io.georeference import Grid
+from rs_engine.io.scene import Scene
+from rs_engine.jobs.parts import Parts, discard_parts
+from rs_engine.jobs.record import Worker, key_of, record
+from rs_engine.jobs.render import Block, Renderer
+from rs_engine.options import FileOptions
+from rs_engine.tiling import round_up
+from rs_engine.values import ValueRange
+
+_BLOCK_SIDES = (2048, 1024, 512, 256, 128, 64)  # input pixels
+_BLOCK_BYTES = 64 << 20  # of the network's result
+_CACHE_BYTES = (32 << 20, 512 << 20)  # the least and the most that GDAL may keep decoded
+
+
+class Job:
+    """`workers` are the model, and the cloud model if clouds are to be skipped."""
+
+    def __init__(
+        self, scene: Scene, target: Path, workers: list[Worker], options: FileOptions, key: str
+    ) -> None:
+        pipeline, *cloud_pipeline = (worker.pipeline for worker in workers)
+        self.target, self.is_mask = target, pipeline.info.task == "clouds"
+        self.grid = grid = _grid(scene, options, pipeline.info.scale, self.is_mask)
+        describe = Description.of_cloud_mask if self.is_mask else Description.of_picture
+        description = describe(scene, grid, record(workers[0], key))
+        self._format = format_for(target, description, options)
+        self._check_inputs_are_safe(scene)
+
+        rows, columns = self._block_size(scene, workers[0])
+        self._full_size, self._across = rows * grid.scale, -(-grid.width // columns)
+        self.blocks = [
+            Block(down, across)
+            for down in _cut(grid.top, grid.height, rows)
+            for across in _cut(grid.left, grid.width, columns)
+        ]
+        # Backends and tiles agree only to within a level, and one picture must not mix them.
+        how = [
+            (w.pipeline.runner.device_name, w.pipeline.runner.precision, w.pipeline.largest)
+            for w in workers
+        ]
+        self._parts = Parts(target, key_of(key, how, rows, columns))
+        done = self._parts.done()
+        self._check_room(scene, sum(done.values()))
+        scene.check_is_whole()
+        if scene.may_have_gaps and not self._format.keeps_gaps:
+            self._check_no_gaps(scene)
+
+        value_range = ValueRange(*options.value_range) if options.value_range else scene.value_range
+        self.renderer = Renderer(
+            scene, pipeline, next(iter(cloud_pipeline), None), description, grid.scale, value_range
+        )
+        self.cache_bytes = _cache_bytes(scene, rows + 2 * self.renderer.margin)
+        self.to_do = [number for number in range(len(self.blocks)) if number not in done]
+        self._left, self._lock = len(self.to_do), threading.Lock()
+        self._parts.open()
+
+    def commit(self, number: int, picture: Picture) -> bool:
+        """Whether it was the last block. Safe among threads."""
+        with reported_as(OutputError, f"cannot write {self.target}"):
+            self._parts.commit(number, self._format.encode(picture, self._full_size))
+        with self._lock:
+            self._left -= 1
+            return not self._left
+
+    def assemble(self, stopped: threading.Event) -> None:
+        paths = [self._parts.path(number) for number in range(len(self.blocks))]
+        rows = [paths[first : first + self._across] for first in range(0, len(paths), self._across)]
+        with (
+            reported_as(OutputError, f"cannot write {self.target}"),
+            atomic_path(self.target, drafts=self._parts.folder) as draft,
+        ):
+            scratch = self._parts.scratch()
+            with draft.open("wb") as file:
+                for chunk in self._format.assemble(rows, scratch):
+                    if stopped.is_set():
+                        raise OutputError("the run was stopped")
+                    file.write(chunk)
+            # Sidecars go first: the output must never be seen without its georeference.
+            sidecars = self._format.sidecars(scratch)
+            stale = [path for path in self._format.sidecar_paths if self.target.exists()]
+            if sidecars or any(path.exists() for path in stale):
+                self.target.unlink(missing_ok=True)
+            for path in stale:
+                path.unlink(missing_ok=True)
+            for path, content in sidecars.items():
+                with atomic_path(path, drafts=scratch) as sidecar:
+                    sidecar.write_bytes(content)
+        discard_parts(self.target)
+
+    def tidy(self, *, keep_blocks: bool) -> None:
+        """After a failure."""
+        if keep_blocks:
+            self._parts.tidy()
+        else:
+            discard_parts(self.target)
+
+    def _block_size(self, scene: Scene, worker: Worker) -> tuple[int, int]:
+        """Height and width, in input pixels."""
+        info, grid = worker.pipeline.info, self.grid
+        depth = len(scene.bands) * (1 if scene.dtype == np.uint8 else 4) * info.scale**2
+        affordable = _BLOCK_BYTES // depth
+        multiple = lcm(self._format.multiple, grid.scale) // grid.scale
+        if self._format.in_strips:
+            rows = min(affordable // grid.width, _BLOCK_SIDES[1])
+            return max(multiple, rows - rows % multiple), grid.width
+        # A CPU takes minutes over a large block, all of which a kill would lose.
+        longest = 512 if worker.pipeline.runner.depth == 1 and not self.is_mask else _BLOCK_SIDES[0]
+        side = next(
+            (s for s in _BLOCK_SIDES if s <= longest and s**2 <= affordable), _BLOCK_SIDES[-1]
+        )
+        return round_up(side, multiple), round_up(side, multiple)
+
+    def _check_inputs_are_safe(self, scene: Scene) -> None:
+        written = [path for path in (self.target, *self._format.sidecar_paths) if path.exists()]
+        for path in written:
+            if any(path.samefile(file) for file in local_files(scene.raster)):
+                raise OutputError(f"{path} is part of the input: choose another output")
+
+    def _check_room(self, scene: Scene, done: int) -> None:
+        """By the least that it could need, so that a job that would fit is never refused."""
+        description, place = self._format.description, self.target.absolute()
+        folder = next(filter(Path.is_dir, place.parents))
+        height, width = description.size
+        size = height * width * len(description.bands) * description.dtype.itemsize
+        least = size * (
+            0.001 if self.is_mask and self._format.least_size < 1 else self._format.least_size
+        )
+        free, largest = shutil.disk_usage(folder).free + done, float("inf")
+        with suppress(AttributeError, OSError, ValueError):  # FAT32, as on memory cards
+            largest = 2 ** os.pathconf(folder, "PC_FILESIZEBITS")
+        # Its blocks and the assembled file lie side by side for a moment.
+        if (2 * least > free or least > largest) and self._format.least_size < 1:
+            least *= max(scene.sample.footprint.mean(), 0.01)
+        if 2 * least > free:
+            raise OutputError(
+                f"{self.target} is {size / 1e9:,.1f} GB before compression and needs at least "
+                f"{2 * least / 1e9:,.1f} GB, but its disk has {free / 1e9:,.1f} GB free: "
+                "see --window, --output-scale and --compress"
+            )
+        if least > largest:
+            raise OutputError(
+                f"the disk of {self.target} takes no file over {largest / 1e9:.1f} GB"
+            )
+
+    def _check_no_gaps(self, scene: Scene) -> None:
+        for block in self.blocks:
+            area = scene.read(Window.from_slices(*block))
+            translucent = area.alpha is not None and area.alpha.min() < 255
+            if translucent or not area.footprint.all():
+                raise OutputError(
+                    f"{self.target} cannot hold the nodata or transparency of {scene.name}: "
+                    "write a .tif or a .png"
+                )
+
+
+def _grid(scene: Scene, options: FileOptions, model_scale: int, is_mask: bool) -> Grid:
+    left, top, width, height = options.window or (0, 0, scene.width, scene.height)
+    if (
+        min(
+            left,
+            top,
+            width - 1,
+            height - 1,
+            scene.width - left - width,
+            scene.height - top - height,
+        )
+        < 0
+    ):
+        raise InputError(
+            f"the window {left},{top},{width},{height} does not lie inside {scene.name}, "
+            f"which is {scene.width} x {scene.height}"
+        )
+    return Grid(left, top, width, height, 1 if is_mask else options.output_scale or model_scale)
+
+
+def _cut(start: int, length: int, size: int) -> Iterator[slice]:
+    return (slice(at, min(at + size, start + length)) for at in range(start, start + length, size))
+
+
+def _cache_bytes(scene: Scene, rows: int) -> int:
+    """A file in strips is decoded across its whole width, so a row of blocks must stay decoded."""
+    strip_rows, strip_width = scene.raster.block_shapes[0]
+    in_strips = strip_width >= scene.width or scene.raster.driver == "VRT"
+    row = scene.width * (scene.raster.count + 1) * scene.dtype.itemsize
+    least, most = _CACHE_BYTES
+    return int(min(most, least + in_strips * row * (rows + 2 * strip_rows)))
