@@ -6,13 +6,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Option
+from typer import Argument, Option
 
 from rs_bench.contenders import PRECISIONS, RIVALS, default_names
 from rs_engine import console
 from rs_engine.errors import BackendError, InputError
 from rs_engine.io.atomic import atomic_path
-from rs_engine.options import DEFAULT_MODEL
+from rs_engine.options import CLOUD_MODEL, DEFAULT_MODEL, Backend, Precision
 
 if TYPE_CHECKING:
     from rs_bench.drift import DriftTable
@@ -26,7 +26,8 @@ _NAMES = [*PRECISIONS, *RIVALS]
 
 Result = TypeVar("Result", "Comparison", "DriftTable")
 Models = Annotated[
-    list[str] | None, Option(help="A name from rs-export --list, or an ONNX file. Repeatable.")
+    list[str] | None,
+    Option(help="A trained model's name, a checkpoint or an ONNX file. Repeatable."),
 ]
 Only = Annotated[str | None, Option(help=f"Some of: {','.join(_NAMES)}.")]
 Tiles = Annotated[Path | None, Option(help="Imagery to calibrate the INT8 rows on.")]
@@ -91,6 +92,69 @@ def drift(
         int8,
         json,
     )
+
+
+@app.command()
+def quality(
+    data: Annotated[
+        Path, Option(help="Sharp pictures or, for clouds, a folder with images/ and masks/.")
+    ],
+    model: Models = None,
+    inputs: Annotated[
+        Path | None, Option(help="The small pictures, if they are not to be made by bicubic.")
+    ] = None,
+    luma: Annotated[bool, Option("--luma", help="PSNR on luma, as Set5's is published.")] = False,
+    features: Annotated[
+        str | None, Option(help="Add the distance in this network's features, as in rs-train.")
+    ] = None,
+    clear: Annotated[Path | None, Option(help="For clouds: pictures that have none.")] = None,
+    backend: Annotated[Backend, Option(help="As in rs-infer.")] = "auto",
+    precision: Annotated[Precision, Option(help="As in rs-infer.")] = "auto",
+    tiles: Tiles = None,
+    json: Json = None,
+) -> None:
+    """Score models against the truth: upscalers beside bicubic, cloud models beside Otsu."""
+    from rs_bench.cloud_quality import CloudJudge
+    from rs_bench.quality import UpscalerJudge
+    from rs_bench.report import save, show_scores
+    from rs_bench.subject import prepared
+
+    judge: CloudJudge | UpscalerJudge | None = None
+    with ExitStack() as stack:
+        draft = json and stack.enter_context(atomic_path(json))
+        for name in model or [CLOUD_MODEL if (data / "masks").is_dir() else DEFAULT_MODEL]:
+            with (
+                console.progress_bar(name) as progress,
+                prepared(name, tiles, None) as subject,
+                subject.engine(backend, precision) as engine,
+            ):
+                if engine.info.task == "clouds":
+                    judge = judge or CloudJudge(data, clear)
+                judge = judge or UpscalerJudge(data, inputs, engine.info.scale, luma, features)
+                judge.add(name, engine, progress)
+        assert judge
+        show_scores(judge.scores)
+        if draft:
+            save([judge.scores], draft)
+
+
+@app.command()
+def curves(
+    runs: Annotated[list[Path], Argument(help="Folders from rs-train.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .png or .svg file.")],
+    column: Annotated[str, Option(help="A column of their history.csv.")] = "critic",
+) -> None:
+    """Plot one loss or score of several training runs side by side."""
+    from rs_export.training.history import columns_of, plot, read_history
+
+    if output.suffix not in (".png", ".svg"):
+        raise InputError(f"{output} must end in .png or .svg")
+    histories = {run: read_history(run) for run in runs}
+    for run, history in histories.items():
+        if column not in (columns := columns_of(history)):
+            raise InputError(f"{run} has no {column!r}, only {', '.join(columns)}")
+    plot([(f"{run.name}: {column}", rows, column) for run, rows in histories.items()], output)
+    console.say(f"wrote {output}")
 
 
 def _run(

@@ -1,17 +1,16 @@
 """What each backend and precision does to the picture: against FP32, and against the truth."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from rs_bench.contenders import our_forms
+from rs_bench.pictures import pictures_in, read_truth
 from rs_bench.subject import Subject
 from rs_engine.drift import Drift
 from rs_engine.errors import BackendError, InputError, NumericError
-from rs_engine.io.jobs import images_in
-from rs_engine.io.photo import read_photo
 from rs_engine.metrics import psnr
 from rs_engine.patterns import generated_tiles
 from rs_engine.pipeline import Progress
@@ -19,8 +18,6 @@ from rs_engine.pixels import Pixels
 from rs_engine.resample import bicubic
 
 _GENERATED = (16, 256, 256)
-_LARGEST_TRUTH = 1024  # larger pictures give their centre
-_MOST_PICTURES = 256
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,10 @@ def measure(
     """Each picture is the truth, and its antialiased bicubic reduction is the input."""
     with subject.engine("cpu", "fp32") as engine:
         scale, bands = engine.info.scale, engine.info.bands
-        truths = list(_truths(data, scale) if data else generated_tiles(*_GENERATED, bands))
+        if engine.info.task != "upscale":
+            raise InputError("score a cloud model with rs-bench quality, which takes --precision")
+        truths = [read_truth(path, scale) for path in pictures_in(data)] if data else []
+        truths = truths or list(generated_tiles(*_GENERATED, bands))
         inputs = [bicubic(truth, len(truth) // scale, truth.shape[1] // scale) for truth in truths]
         references = list(engine.map(inputs))
 
@@ -75,17 +75,3 @@ def measure(
             table.rows.append(DriftRow(*figures))
         progress((done + 1) / len(forms))
     return table
-
-
-def _truths(folder: Path, scale: int) -> Iterator[Pixels]:
-    names = images_in(folder)
-    if not names:
-        raise InputError(f"{folder} holds no images")
-    for name in names[:: -(-len(names) // _MOST_PICTURES)]:
-        picture = read_photo(folder / name)
-        for axis, length in enumerate(picture.shape[:2]):
-            kept = min(length, _LARGEST_TRUTH) // scale * scale
-            if kept <= 2 * scale:
-                raise InputError(f"{folder / name} is too small to score")
-            picture = picture.take(np.arange(kept) + max(0, length - _LARGEST_TRUTH) // 2, axis)
-        yield picture

@@ -12,8 +12,10 @@ from pathlib import Path
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from rs_bench.drift import DriftTable
+from rs_bench.scores import Scores
 from rs_bench.speed import Comparison
 from rs_engine import console
 from rs_engine.drift import IDENTICAL
@@ -54,7 +56,17 @@ def show_drift(table: DriftTable) -> None:
     _show(f"{table.model}, on {table.pictures} from {table.data}", 2, figures, rows, table.skipped)
 
 
-def save(results: Sequence[Comparison | DriftTable], path: Path) -> None:
+def show_scores(scores: Scores) -> None:
+    measures = list(next(iter(scores.rows.values())))
+    rows = (
+        [name, *(f"{value:.{4 if value < 10 else 2}f}" for value in row.values())]
+        for name, row in scores.rows.items()
+    )
+    headings = ["\n".join(measure.rsplit(" ", 1)) for measure in measures]
+    _show(f"{scores.pictures} pictures from {scores.data}", 1, headings, rows, {})
+
+
+def save(results: Sequence[Comparison | DriftTable | Scores], path: Path) -> None:
     versions = {}
     for package in _PACKAGES:
         with suppress(importlib.metadata.PackageNotFoundError):
@@ -71,7 +83,7 @@ def _show(
     for heading in figures:
         table.add_column(heading, justify="right")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(Text, row))
     console.say(title)
     Console(width=max(Console().width, 120)).print(table)
     for name, reason in skipped.items():

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
 
+import numpy as np
+
 from rs_bench import ours
 from rs_bench.contenders import our_forms
 from rs_bench.measurement import Contender, Row, steady_state
@@ -79,7 +81,7 @@ def _measure(opening: Opening, pixels: int, reference: Pixels, seconds: float) -
     rows, start = [], time.perf_counter()
     with opening() as contender:
         warm_up = time.perf_counter() - start
-        drift = Drift.between([contender.result], [reference]).mean
+        drift = Drift.between([np.atleast_3d(contender.result)], [np.atleast_3d(reference)]).mean
         for scope, timer in contender.timers.items():
             times = steady_state(timer, seconds)
             median, who = statistics.median(times), (contender.name, contender.precision, scope)
@@ -91,7 +93,7 @@ def _pytorch(
     subject: Subject, frame: Pixels, on_gpu: bool, *, compiled: bool
 ) -> AbstractContextManager[Contender]:
     if subject.checkpoint is None or not installed("torch"):
-        raise BackendError("it needs torch, and a model named in rs-export --list")
+        raise BackendError("it needs torch, and a checkpoint or a trained model's name")
     from rs_bench.pytorch import pytorch
 
     return pytorch(subject.checkpoint, frame, on_gpu, compiled=compiled)
@@ -106,4 +108,4 @@ def _fp32_result(subject: Subject, frame: Pixels, on_gpu: bool) -> Pixels:
         if torch.cuda.is_available():
             return fp32_result(subject.checkpoint, frame, on_gpu)
     with subject.engine("cpu", "fp32") as engine:
-        return engine(frame)
+        return engine.pipeline.start(frame)()

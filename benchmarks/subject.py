@@ -12,6 +12,8 @@ from rs_engine.loading import READY_MODELS, load_model
 from rs_engine.options import Backend, Precision
 from rs_export.catalogue import CATALOGUE
 
+_CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".pt")
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -31,10 +33,12 @@ class Subject:
 def prepared(model: str, tiles: Path | None, int8: Path | None) -> Iterator[Subject]:
     """Exports and calibrates whatever is not at hand, into a temporary folder."""
     checkpoint = CATALOGUE[model].weights if model in CATALOGUE else None
+    if Path(model).suffix.lower() in _CHECKPOINT_SUFFIXES:
+        checkpoint = Path(model)
     with tempfile.TemporaryDirectory() as folder:
         path = READY_MODELS.get(model, Path(model))
         if checkpoint and model not in READY_MODELS:
-            path = Path(folder, f"{model}.onnx")
+            path = Path(folder, "model.onnx")
             _export(checkpoint, path)
         if load_model(path).precision == "int8":
             raise InputError(f"{model} is INT8: give it as --int8, and its float source as --model")

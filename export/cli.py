@@ -24,24 +24,24 @@ def export_command(
     residual_scale: Annotated[
         float | None, Option(help="For an RRDB checkpoint that does not state its own.")
     ] = None,
-    everything: Annotated[bool, Option("--all", help="Export every model in --list.")] = False,
-    listing: Annotated[bool, Option("--list", help="List the trained models.")] = False,
+    everything: Annotated[bool, Option("--all", help="Export every trained model.")] = False,
+    listing: Annotated[bool, Option("--list", help="List the models.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
 ) -> None:
     """Export a generator to ONNX, checked against PyTorch and with its halo measured."""
     if listing:
         for entry in catalogue.CATALOGUE.values():
-            console.say(f"{entry.name:10} {entry.summary}")
+            console.say(f"{entry.name:12} {entry.summary}")
         return
     if everything == bool(model or weights):
         raise InputError("give --model NAME, --weights FILE or both; or else --all or --list")
     if residual_scale is not None and not weights:
         raise InputError("--residual-scale goes with --weights")
-    checkpoints = [entry.weights for entry in catalogue.CATALOGUE.values()]
-    if model:
-        checkpoints = [catalogue.find(model).weights]
+    checkpoints = [entry.weights for entry in catalogue.SHIPPED.values()]
     if weights:
         checkpoints = [weights]
+    elif model:
+        checkpoints = [catalogue.find(model).weights]
     into_folder = everything or output is None or output.is_dir()
     for checkpoint in checkpoints:
         path = output or Path()
@@ -67,7 +67,8 @@ def _export(
         raise OutputError(f"{path} exists and holds another model: pass --overwrite to replace it")
     with console.activity(f"Exporting {checkpoint.stem}"):
         info = export(generator, checkpoint, path)
-    console.say(f"wrote {path}: x{info.scale}, matches PyTorch, halo {info.halo} px")
+    job = "cloud masks" if info.task == "clouds" else f"x{info.scale}"
+    console.say(f"wrote {path}: {job}, matches PyTorch, halo {info.halo} px")
     if info.halo_error > SEAMLESS:
         console.say(
             f"even with that halo, tiles differ by up to {info.halo_error:.1f} levels at seams"

@@ -1,5 +1,6 @@
 """Turns a generator into one checked, self-describing ONNX file."""
 
+import copy
 import hashlib
 import logging
 import warnings
@@ -12,6 +13,10 @@ import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript.optimizer import optimize
+from torch import nn
+from torch.export import Dim
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
 from rs_engine.errors import ModelError
@@ -21,7 +26,7 @@ from rs_engine.io.atomic import atomic_path
 from rs_engine.model import Model
 from rs_engine.model_info import ModelInfo
 from rs_engine.patterns import texture
-from rs_export.generators.base import Generator
+from rs_export.generators.base import CloudMasker, Generator
 
 OPSET = 19
 _TOLERANCE = 0.1  # in 8-bit levels
@@ -32,15 +37,12 @@ def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
     with atomic_path(path) as draft:
         proto = to_onnx(generator)
         _check_against_torch(proto, generator)
-        halo, halo_error = measure_halo(
-            lambda picture: generator.upscale(picture).clip(0, 1),
-            generator.bands,
-            generator.size_multiple,
-        )
+        halo, halo_error = _halo(generator)
         info = ModelInfo(
             scale=generator.scale,
             bands=generator.bands,
-            output_bands=generator.bands,
+            output_bands=1 if generator.task == "clouds" else generator.bands,
+            task=generator.task,
             halo=halo,
             halo_error=round(halo_error, 3),
             size_multiple=generator.size_multiple,
@@ -60,25 +62,49 @@ def was_exported_from(path: Path, checkpoint: Path) -> bool:
 
 
 def to_onnx(generator: Generator) -> onnx.ModelProto:
-    example = torch.zeros(2, generator.bands, 16, 24)
+    multiple = generator.size_multiple
+    example = torch.zeros(2, generator.bands, 16 * multiple, 24 * multiple)
+    sizes = [Dim(name, max=1 << 16) for name in ("height", "width")]
+    sizes = [multiple * size if multiple > 1 else size for size in sizes]
     with _quiet_exporter():
         program = torch.onnx.export(
-            generator,
+            _without_batch_norm(generator),
             (example,),
             input_names=["input"],
             output_names=["output"],
             opset_version=OPSET,
-            dynamic_shapes=({0: "batch", 2: "height", 3: "width"},),
+            dynamic_shapes=({0: "batch", 2: sizes[0], 3: sizes[1]},),
             dynamo=True,
             verbose=False,
         )
     assert program is not None
     model = program.model
+    # The exporter leaves larger constants unfolded, and backends want plain weights.
+    optimize(model, input_size_limit=1 << 16)
     ClearMetadataAndDocStringPass()(model)  # the exporter notes this machine's source paths
     graph = model.graph
     for value in (*graph.inputs, *graph.initializers.values(), *(n.outputs[0] for n in graph)):
         value.metadata_props.clear()
     return ir.to_proto(model)
+
+
+def _halo(generator: Generator) -> tuple[int, float]:
+    if isinstance(generator, CloudMasker):
+        return generator.halo, 0
+    return measure_halo(
+        lambda picture: generator.run(picture).clip(0, 1), generator.bands, generator.size_multiple
+    )
+
+
+def _without_batch_norm(generator: Generator) -> Generator:
+    folded = copy.deepcopy(generator)
+    for pair in list(folded.modules()):
+        if isinstance(pair, nn.Sequential) and isinstance(norm := pair[-1], nn.BatchNorm2d):
+            layer = pair[0]
+            assert isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
+            pair[0] = fuse_conv_bn_eval(layer, norm, isinstance(layer, nn.ConvTranspose2d))
+            pair[1] = nn.Identity().eval()
+    return folded
 
 
 def _digest(checkpoint: Path) -> str:
@@ -90,7 +116,7 @@ def _check_against_torch(proto: onnx.ModelProto, generator: Generator) -> None:
     for batch, height, width in ((3, 13, 21), (1, 1, 1)):
         size = (height * generator.size_multiple, width * generator.size_multiple)
         pictures = np.stack([texture(*size, generator.bands, seed) for seed in range(batch)])
-        expected = np.stack([generator.upscale(picture) for picture in pictures])
+        expected = np.stack([generator.run(picture) for picture in pictures])
         (actual,) = session.run(None, {"input": pictures.transpose(0, 3, 1, 2)})
         error = 255 * np.abs(actual.transpose(0, 2, 3, 1) - expected).max()
         if not error <= _TOLERANCE * max(1, np.abs(expected).max()):

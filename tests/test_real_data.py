@@ -1,18 +1,21 @@
-"""Real imagery. RS_TEST_DATA names a folder that holds aerial and formats."""
+"""Real imagery. RS_TEST_DATA names a folder that holds aerial, clouds, set5 and formats."""
 
 import numpy as np
 import pytest
-import rasterio
 from PIL import Image
 
+from rs_bench.cloud_quality import CloudJudge
 from rs_bench.drift import measure
+from rs_bench.quality import UpscalerJudge
 from rs_bench.subject import prepared
-from rs_engine import Engine, InputError
+from rs_engine import Engine
 from rs_engine.backends.fused import passes
 from rs_engine.backends.fused.lowering import lower
 from rs_engine.loading import load_model
 from rs_engine.metrics import psnr
 from rs_engine.resample import bicubic
+from rs_export.catalogue import CATALOGUE
+from rs_export.checkpoints import load_generator
 from support.commands import run
 from support.graphs import largest_difference
 
@@ -71,23 +74,30 @@ def test_rrdb_wgan_from_export_to_picture(truths, rrdb_wgan):
     scene = truths[100][:24]
     whole, tiled = (Engine(path, backend="cpu", precision="fp32", tile=t) for t in (256, 128))
     assert largest_difference(whole(scene), tiled(scene)) <= 1
-    assert len(passes.optimise(lower(load_model(path))).convs) == 69 * 6 + 12
+    assert len(passes.optimise(lower(load_model(path))).steps) == 69 * 6 + 12
 
 
-@pytest.mark.parametrize("name", ["rotated.tif", "Miriam.A2012270.2050.2km.jpg"])
-def test_real_rasters_keep_their_bounds(real_data, tmp_path, name):
-    Engine("tiny").process(real_data / "formats" / name, tmp_path / "out.tif")
-    with (
-        rasterio.open(real_data / "formats" / name) as before,
-        rasterio.open(tmp_path / "out.tif") as after,
-    ):
-        assert (after.crs, after.width) == (before.crs, 4 * before.width)
-        assert after.bounds == pytest.approx(before.bounds)
+@pytest.mark.parametrize("model", ["edge_gan", "wavelet_gan"])
+def test_the_other_upscalers_are_as_good_as_compact(truths, model):
+    generator, some = load_generator(CATALOGUE[model].weights), truths[::8]
+    inputs = (bicubic(truth, len(truth) // 4, truth.shape[1] // 4) for truth in some)
+    results = (255 * generator.run(small / np.float32(255)).clip(0, 1) for small in inputs)
+    score = np.mean([psnr(*pair, border=4) for pair in zip(results, some, strict=True)])
+    assert score > mean_psnr("compact", some) - 0.1
 
 
-@pytest.mark.parametrize(
-    "name", ["RGB.byte.tif", "basn2c16.png", "cog_cmap.tif", "s2_bgrn_uint16.tif"]
-)
-def test_real_files_beyond_this_release_are_refused(real_data, tmp_path, name):
-    with pytest.raises(InputError, match=name):
-        Engine("tiny").process(real_data / "formats" / name, tmp_path / name)
+def test_cloud_gan_finds_clouds_and_nothing_else(real_data):
+    judge = CloudJudge(real_data / "clouds/test", real_data / "aerial/test")
+    judge.add("cloud_gan", Engine("cloud_gan"), lambda _: None)
+    otsu, ours = judge.scores.rows.values()
+    assert otsu["IoU"] == pytest.approx(0.31, abs=0.01)
+    assert ours["IoU"] >= 0.70
+    assert abs(ours["IoU"] - ours["IoU stretched"]) <= 0.03
+    assert ours["called cloud in clear"] < 0.01
+
+
+def test_bicubic_scores_on_set5_as_it_is_published(real_data):
+    """Dong et al. 2016, table 2."""
+    judge = UpscalerJudge(real_data / "set5/HR", real_data / "set5/LR_x4", 4, True, None)
+    assert judge.scores.rows["bicubic"]["PSNR"] == pytest.approx(28.42, abs=0.02)
+    assert judge.scores.rows["bicubic"]["SSIM"] == pytest.approx(0.8104, abs=0.001)

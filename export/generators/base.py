@@ -1,30 +1,87 @@
-"""What every generator tells its callers."""
+"""What every generator tells its callers, and the layers that several of them share."""
 
 import re
-from typing import TypeAlias
+from contextlib import AbstractContextManager, nullcontext
+from typing import ClassVar, TypeAlias
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from rs_engine.model_info import Task
 from rs_engine.pixels import Pixels
 
 State: TypeAlias = dict[str, Tensor]
 
+LEAK = 0.2
+
 
 class Generator(nn.Module):
-    bands: int
-    scale: int
+    signature: ClassVar[str]  # a tensor that no other architecture has
+    task: ClassVar[Task] = "upscale"
+    bands: int = 3
+    scale: int = 4
     size_multiple: int = 1
 
+    @classmethod
+    def shaped_like(cls, state: State) -> "Generator":
+        """An untrained network that `state` fits."""
+        return cls()
+
     @torch.inference_mode()
-    def upscale(self, picture: Pixels) -> Pixels:
+    def run(self, picture: Pixels) -> Pixels:
         """For one float32 (H, W, bands) picture."""
         result: Tensor = self(torch.tensor(picture[None]).permute(0, 3, 1, 2))
         return result[0].permute(1, 2, 0).numpy()
 
 
-def conv3x3(inputs: int, outputs: int) -> nn.Conv2d:
-    return nn.Conv2d(inputs, outputs, 3, padding=1)
+class CloudMasker(Generator):
+    """Gives each pixel's probability of cloud. One logit stands for the two classes' softmax."""
+
+    task = "clouds"
+    scale = 1
+    size_multiple = 32
+    # From the layers' geometry: a measured halo would be 0 on any picture with no cloud in it.
+    halo: ClassVar[int]
+
+    def logits(self, image: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.logits(image).sigmoid()
+
+
+def leaky(features: Tensor) -> Tensor:
+    return functional.leaky_relu(features, LEAK)
+
+
+def conv(inputs: int, outputs: int, size: int = 3, gain: float | None = None) -> nn.Conv2d:
+    """Keeps the size. A `gain` of 1 starts it keeping the signal's strength through a ReLU."""
+    layer = nn.Conv2d(inputs, outputs, size, padding=size // 2)
+    if gain is not None and layer.bias is not None:
+        nn.init.normal_(layer.weight, std=gain * (2 / (inputs * size**2)) ** 0.5)
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
+    """Export folds the batch norm into the layer."""
+    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels))
+
+
+def enlarged(image: Tensor, scale: int) -> Tensor:
+    result: Tensor = functional.interpolate(image, scale_factor=scale)
+    return result
+
+
+def full_precision(like: Tensor) -> AbstractContextManager[object]:
+    """For layers that carry the picture itself, which BF16 would band."""
+    device = like.device.type
+    return (
+        torch.autocast(device, enabled=False)
+        if torch.is_autocast_enabled(device)
+        else nullcontext()
+    )
 
 
 def count_keys(state: State, pattern: str) -> int:

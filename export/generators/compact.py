@@ -5,21 +5,25 @@ from math import isqrt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_export.generators.base import Generator, State, conv3x3, count_keys
+from rs_export.generators.base import LEAK, Generator, State, conv, count_keys, enlarged
 
 
 class Compact(Generator):
     """Predicts what to add to the nearest-neighbour enlargement of the input."""
 
-    def __init__(self, bands: int, width: int, depth: int, scale: int, *, prelu: bool) -> None:
+    signature = "first.weight"
+
+    def __init__(
+        self, bands: int = 3, width: int = 64, depth: int = 16, scale: int = 4, prelu: bool = False
+    ) -> None:
         super().__init__()
         self.bands, self.scale = bands, scale
-        self.first = conv3x3(bands, width)
-        self.body = nn.ModuleList(conv3x3(width, width) for _ in range(depth))
+        self.first = conv(bands, width, gain=1)
+        self.body = nn.ModuleList(conv(width, width, gain=1) for _ in range(depth))
         self.activations = nn.ModuleList(
-            nn.PReLU(width) if prelu else nn.LeakyReLU(0.2) for _ in range(depth + 1)
+            nn.PReLU(width) if prelu else nn.LeakyReLU(LEAK) for _ in range(depth + 1)
         )
-        self.last = conv3x3(width, bands * scale**2)
+        self.last = conv(width, bands * scale**2, gain=0.01)
 
     @classmethod
     def shaped_like(cls, state: State) -> "Compact":
@@ -30,7 +34,7 @@ class Compact(Generator):
 
     def forward(self, image: Tensor) -> Tensor:
         features = image
-        for conv, activation in zip([self.first, *self.body], self.activations, strict=True):
-            features = activation(conv(features))
+        for layer, activation in zip([self.first, *self.body], self.activations, strict=True):
+            features = activation(layer(features))
         detail = functional.pixel_shuffle(self.last(features), self.scale)
-        return detail + functional.interpolate(image, scale_factor=self.scale)
+        return detail + enlarged(image, self.scale)

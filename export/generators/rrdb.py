@@ -6,11 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_export.generators.base import Generator, State, conv3x3, count_keys
+from rs_export.generators.base import Generator, State, conv, count_keys, enlarged, leaky
 
-
-def _leaky(features: Tensor) -> Tensor:
-    return functional.leaky_relu(features, 0.2)
+PUBLISHED_SCALE, OUR_SCALE = 0.2, 0.1  # of the residuals
 
 
 class DenseBlock(nn.Module):
@@ -18,13 +16,13 @@ class DenseBlock(nn.Module):
         super().__init__()
         self.residual_scale = residual_scale
         for i in range(5):
-            self.add_module(f"conv{i + 1}", conv3x3(width + i * growth, growth if i < 4 else width))
+            self.add_module(f"conv{i + 1}", conv(width + i * growth, growth if i < 4 else width))
 
     def forward(self, features: Tensor) -> Tensor:
         *growing, fusing = self.children()
         seen = [features]
-        for conv in growing:
-            seen.append(_leaky(conv(torch.cat(seen, 1))))
+        for layer in growing:
+            seen.append(leaky(layer(torch.cat(seen, 1))))
         fused: Tensor = fusing(torch.cat(seen, 1))
         return features + self.residual_scale * fused
 
@@ -45,23 +43,32 @@ class ResidualGroup(nn.Module):
 class Rrdb(Generator):
     """x4, or x2 and x1 when the input is first folded into `fold` x `fold` times the bands."""
 
+    signature = "conv_first.weight"
+
     def __init__(
-        self, bands: int, width: int, growth: int, blocks: int, residual_scale: float, fold: int = 1
+        self,
+        bands: int = 3,
+        width: int = 64,
+        growth: int = 32,
+        blocks: int = 23,
+        residual_scale: float = OUR_SCALE,
+        fold: int = 1,
     ) -> None:
         super().__init__()
+        self.residual_scale = residual_scale
         self.bands, self.scale, self.size_multiple = bands, 4 // fold, fold
-        self.conv_first = conv3x3(bands * fold**2, width)
+        self.conv_first = conv(bands * fold**2, width)
         self.body = nn.Sequential(
             *(ResidualGroup(width, growth, residual_scale) for _ in range(blocks))
         )
-        self.conv_body = conv3x3(width, width)
-        self.conv_up1 = conv3x3(width, width)
-        self.conv_up2 = conv3x3(width, width)
-        self.conv_hr = conv3x3(width, width)
-        self.conv_last = conv3x3(width, bands)
+        self.conv_body = conv(width, width)
+        self.conv_up1 = conv(width, width)
+        self.conv_up2 = conv(width, width)
+        self.conv_hr = conv(width, width)
+        self.conv_last = conv(width, bands)
 
     @classmethod
-    def shaped_like(cls, state: State, residual_scale: float) -> "Rrdb":
+    def shaped_like(cls, state: State, residual_scale: float = PUBLISHED_SCALE) -> "Rrdb":
         width, inputs = state["conv_first.weight"].shape[:2]
         bands, growth = len(state["conv_last.weight"]), len(state["body.0.rdb1.conv1.weight"])
         blocks = count_keys(state, r"body\.\d+\.rdb1\.conv1\.weight")
@@ -72,7 +79,7 @@ class Rrdb(Generator):
             image = functional.pixel_unshuffle(image, self.size_multiple)
         features = self.conv_first(image)
         features = features + self.conv_body(self.body(features))
-        for conv in (self.conv_up1, self.conv_up2):
-            features = _leaky(conv(functional.interpolate(features, scale_factor=2)))
-        result: Tensor = self.conv_last(_leaky(self.conv_hr(features)))
+        for layer in (self.conv_up1, self.conv_up2):
+            features = leaky(layer(enlarged(features, 2)))
+        result: Tensor = self.conv_last(leaky(self.conv_hr(features)))
         return result

@@ -8,7 +8,7 @@ import torch
 from rs_engine import Engine, ModelError
 from rs_engine.loading import READY_MODELS, load_model
 from rs_export import onnx_export
-from rs_export.catalogue import CATALOGUE
+from rs_export.catalogue import CATALOGUE, SHIPPED
 from rs_export.checkpoints import load_generator
 from support import published
 from support.commands import assert_fails, run, without
@@ -23,7 +23,7 @@ def export(checkpoint, path):
 
 @pytest.mark.parametrize("name", READY_MODELS)
 def test_a_ready_model_equals_a_fresh_export(tmp_path, name):
-    path, frame = tmp_path / "fresh.onnx", picture(19, 23)
+    path, frame = tmp_path / "fresh.onnx", picture(32, 64)
     export(CATALOGUE[name].weights, path)
     assert load_model(path).info.halo == load_model(name).info.halo
     assert load_model(path).info.provenance == load_model(name).info.provenance
@@ -84,15 +84,16 @@ def test_all_exports_each_listed_model(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["rs-export", "--all", "-o", str(tmp_path / "models")])
     cli.app(standalone_mode=False)
     listed = [line.split()[0] for line in run("rs-export", "--list").stdout.splitlines()]
-    assert listed == ["rrdb_wgan", "compact", "tiny"]
-    assert written == [(name, tmp_path / "models" / f"{name}.onnx") for name in listed]
+    assert listed == list(CATALOGUE)
+    assert written == [(name, tmp_path / "models" / f"{name}.onnx") for name in SHIPPED]
 
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         ([], "--model"),
-        (["--model", "big"], "rrdb_wgan, compact"),
+        (["--model", "big"], "rrdb_wgan, edge_gan"),
+        (["--model", "vdsr"], "train it with rs-train"),
         (["--model", "tiny"], "rs-engine[export]"),
     ],
 )

@@ -1,0 +1,1 @@
+"""One trainer, and a small recipe for each model."""

@@ -1,0 +1,90 @@
+"""The ImageNet network whose features the perceptual loss compares."""
+
+import os
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rs_engine.errors import ModelError, reported_as
+from rs_export.checkpoints import read_tensors
+from rs_export.generators.base import State
+
+_ON_THE_HUB = {"vgg19": "timm/vgg19.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
+_MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_VGG_STAGES = ((0, 2), (5, 7), (10, 12, 14, 16))  # as torchvision numbers them, up to relu3_4
+
+
+class Features:
+    """`source` is vgg19, resnet18, or a file with either's weights under torchvision's names."""
+
+    def __init__(self, source: str, device: torch.device) -> None:
+        state, _ = read_tensors(_fetch(source) if source in _ON_THE_HUB else Path(source))
+        is_vgg = "features.34.weight" in state
+        if not is_vgg and ("layer4.1.conv2.weight" not in state or "layer1.2.bn1.bias" in state):
+            raise ModelError(f"{source} holds neither VGG-19 nor ResNet-18")
+        self.name = "vgg19" if is_vgg else "resnet18"
+        self._run = self._vgg19 if is_vgg else self._resnet18
+        self._state: State = {
+            name: tensor.to(device, torch.float32)
+            for name, tensor in state.items()
+            if name.startswith(("features.", "conv1.", "bn1.", "layer1.", "layer2."))
+        }
+        self._mean, self._deviation = torch.tensor([_MEAN, _DEVIATION], device=device)[
+            ..., None, None
+        ]
+        with reported_as(ModelError, f"{source} is not a whole {self.name}"):
+            self(torch.zeros(1, 3, 16, 16, device=device))
+
+    def __call__(self, image: Tensor) -> Tensor:
+        return self._run((image - self._mean) / self._deviation)
+
+    def distance(self, image: Tensor, truth: Tensor) -> Tensor:
+        return functional.mse_loss(self(image).float(), self(truth).float())
+
+    def _vgg19(self, x: Tensor) -> Tensor:
+        for stage, layers in enumerate(_VGG_STAGES):
+            x = functional.max_pool2d(x, 2) if stage else x
+            for layer in layers:
+                x = self._convolve(x, f"features.{layer}").relu()
+        return x
+
+    def _resnet18(self, x: Tensor) -> Tensor:
+        """Up to the end of its second stage."""
+        x = functional.max_pool2d(self._normed(x, "conv1", "bn1", stride=2).relu(), 3, 2, 1)
+        for block in ("layer1.0.", "layer1.1.", "layer2.0.", "layer2.1."):
+            stride = 2 if block == "layer2.0." else 1
+            inner = self._normed(x, block + "conv1", block + "bn1", stride).relu()
+            if stride > 1:
+                x = self._normed(x, block + "downsample.0", block + "downsample.1", stride)
+            x = (x + self._normed(inner, block + "conv2", block + "bn2")).relu()
+        return x
+
+    def _convolve(self, x: Tensor, layer: str, stride: int = 1) -> Tensor:
+        weight, bias = self._state[f"{layer}.weight"], self._state.get(f"{layer}.bias")
+        return functional.conv2d(x, weight, bias, stride, weight.shape[-1] // 2)
+
+    def _normed(self, x: Tensor, layer: str, norm: str, stride: int = 1) -> Tensor:
+        mean, variance, gain, bias = (
+            self._state[f"{norm}.{part}"]
+            for part in ("running_mean", "running_var", "weight", "bias")
+        )
+        return functional.batch_norm(self._convolve(x, layer, stride), mean, variance, gain, bias)
+
+
+def _fetch(name: str) -> Path:
+    """The hub is asked only for a file that is not yet in its cache."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, file = _ON_THE_HUB[name], "model.safetensors"
+    if isinstance(cached := try_to_load_from_cache(repository, file), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, file, token=False))
+    except Exception as error:  # the hub's errors share no base class
+        raise ModelError(
+            f"cannot download {repository} from Hugging Face: give its weights as --features FILE, "
+            f"or name another network ({', '.join(sorted(_ON_THE_HUB.keys() - {name}))})"
+        ) from error

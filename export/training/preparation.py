@@ -1,0 +1,139 @@
+"""From a user's settings and a model's recipe to a generator, its samples and its stages."""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from rs_engine.errors import InputError, ModelError
+from rs_engine.io.labels import labelled_images
+from rs_export import catalogue
+from rs_export.checkpoints import load_generator
+from rs_export.generators.base import Generator
+from rs_export.generators.compact import Compact
+from rs_export.generators.edge import EdgeNet
+from rs_export.generators.grafting import graft
+from rs_export.training.features import Features
+from rs_export.training.games import CrossEntropy, Wasserstein
+from rs_export.training.hardware import Hardware
+from rs_export.training.imagery import Imagery, images_at
+from rs_export.training.recipes import RECIPES, Recipe
+from rs_export.training.samples import MOST_ZOOM, CloudSamples, Samples, UpscaleSamples
+from rs_export.training.settings import Settings
+from rs_export.training.stages import AdversarialStage, PixelStage
+
+_ADVERSARIAL_SHARE = 5  # one step in this many
+_FINE_TUNING_SLOWDOWN = 10
+_SMALLEST_PATCH = 8
+
+
+@dataclass(frozen=True)
+class Prepared:
+    generator: Generator
+    stages: list[PixelStage]
+    samples: Samples
+    batch: int
+    identity: dict[str, str]  # all that decides the result, with no paths
+
+
+def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
+    recipe, adversarial_steps = _recipe(settings)
+    torch.manual_seed(settings.seed)
+    generator = _generator(settings, recipe)
+    _check_sizes(recipe, generator, hardware)
+    generator.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    identity = {name: str(value) for name, value in asdict(settings).items()}
+    identity |= {name: str(getattr(recipe, name)) for name in ("steps", "batch", "patch", "rate")}
+    identity |= {"adversarial_steps": str(adversarial_steps), "features": "None"}
+    identity["weights"] = Path(str(settings.weights)).name
+
+    steps = recipe.steps - adversarial_steps
+    stages = [PixelStage(generator, recipe.terms, recipe.rate, steps, hardware)] if steps else []
+    if (adversary := recipe.adversary) and adversarial_steps:
+        features = None
+        if "perceptual" in adversary.terms:
+            features = Features(settings.features, hardware.device)
+            identity["features"] = features.name
+        side = recipe.patch * generator.scale
+        stages.append(
+            AdversarialStage(generator, adversary, features, side, adversarial_steps, hardware)
+        )
+
+    samples: Samples
+    clear = images_at(settings.clear, output) if settings.clear else []
+    if generator.task == "clouds":
+        labelled = labelled_images(settings.data)
+        files = [*labelled, *labelled.values()]
+        samples = CloudSamples(
+            Imagery(dict(labelled), int(recipe.patch * MOST_ZOOM), rgb=True),
+            Imagery(dict.fromkeys(clear), recipe.patch, rgb=True) if clear else None,
+            recipe.patch,
+            settings.seed,
+        )
+    elif clear:
+        raise InputError("--clear is for cloud models")
+    else:
+        files = images_at(settings.data, output)
+        imagery = Imagery(dict.fromkeys(files), recipe.patch * generator.scale)
+        samples = UpscaleSamples(
+            imagery, recipe.patch, generator.scale, settings.field_share, settings.seed
+        )
+    identity |= {"data": _fingerprint(files), "clear": _fingerprint(clear)}
+    return Prepared(generator, stages, samples, recipe.batch, identity)
+
+
+def _recipe(settings: Settings) -> tuple[Recipe, int]:
+    """With the user's changes, and the length of the adversarial stage."""
+    recipe = RECIPES[catalogue.find(settings.model).name]
+    adversary, steps = recipe.adversary, settings.steps or recipe.steps
+    adversarial_steps = settings.adversarial_steps
+    if adversarial_steps is None:
+        adversarial_steps = steps // _ADVERSARIAL_SHARE if adversary else 0
+    if adversarial_steps and not adversary:
+        raise InputError(f"{settings.model} has no adversarial stage")
+    if adversarial_steps > steps:
+        raise InputError(f"--adversarial-steps are among the {steps} --steps, so cannot be more")
+    if settings.plain_gan:
+        if not (adversary and isinstance(adversary.game, Wasserstein)):
+            raise InputError(f"--plain-gan replaces a Wasserstein loss: {settings.model} has none")
+        adversary = replace(adversary, game=CrossEntropy())
+    rate = settings.rate or recipe.rate / (_FINE_TUNING_SLOWDOWN if settings.weights else 1)
+    batch, patch = settings.batch or recipe.batch, settings.patch or recipe.patch
+    changed = Recipe(recipe.generator, recipe.terms, rate, steps, batch, patch, adversary)
+    return changed, adversarial_steps
+
+
+def _generator(settings: Settings, recipe: Recipe) -> Generator:
+    generator = recipe.generator()
+    if weights := settings.weights:
+        shipped = weights in catalogue.CATALOGUE
+        trained = load_generator(catalogue.find(weights).weights if shipped else Path(weights))
+        if type(trained) is type(generator):
+            generator = trained.requires_grad_().train()
+        elif isinstance(trained, Compact):
+            graft(trained, generator)
+        else:
+            raise ModelError(f"{weights} holds a {type(trained).__name__}, not {settings.model}")
+    if generator.bands != 3:
+        raise ModelError(f"{weights} takes {generator.bands} bands, and training makes RGB")
+    if settings.fusion_weight is not None:
+        if not isinstance(generator, EdgeNet):
+            raise InputError("--fusion-weight is for edge_gan")
+        generator.fusion_weight.fill_(settings.fusion_weight)
+    return generator
+
+
+def _check_sizes(recipe: Recipe, generator: Generator, hardware: Hardware) -> None:
+    multiple = generator.size_multiple
+    least = max(_SMALLEST_PATCH, 2 * multiple, 16 // generator.scale)
+    if recipe.patch < least or recipe.patch % multiple:
+        also = f" and a multiple of {multiple}" if multiple > 1 else ""
+        raise InputError(f"--patch must be at least {least}{also}")
+    if recipe.batch % hardware.processes:
+        raise InputError(f"--batch must be a multiple of the {hardware.processes} processes")
+
+
+def _fingerprint(files: list[Path]) -> str:
+    facts = [(path.name, path.stat().st_size) for path in files]
+    return f"{len(files)} files ({hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]})"

@@ -1,0 +1,67 @@
+"""A run's folder: the state to resume from, and what there is to look at."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from rs_engine.errors import InputError, OutputError, reported_as
+from rs_engine.io.atomic import atomic_path
+from rs_engine.pixels import Pixels
+from rs_export.training.history import History, columns_of, plot, write_history
+
+_STATE_VERSION = 1
+_SAMPLES_SHOWN = 8
+
+
+class RunFolder:
+    """`identity` is all that decides the result."""
+
+    def __init__(self, path: Path, model: str, identity: dict[str, str]) -> None:
+        self.path, self._model, self._identity = path, model, identity
+        self._state = path / "state.pt"
+
+    def weights(self, stage: str | None = None) -> Path:
+        """As they were at the end of a stage, or the ones to use."""
+        return self.path / ".".join(filter(None, (self._model, stage, "safetensors")))
+
+    def load(self, resume: bool) -> dict[str, Any] | None:
+        """None for a new run."""
+        if not self._state.exists():
+            if self.weights().exists():
+                raise OutputError(f"{self.weights()} exists: choose another folder")
+            return None
+        if not resume:
+            raise OutputError(f"{self.path} holds a run: pass --resume, or choose another folder")
+        with reported_as(InputError, f"{self._state} is damaged"):
+            state: dict[str, Any] = torch.load(self._state, "cpu", weights_only=True)
+            if state["version"] > _STATE_VERSION:
+                raise InputError(f"{self._state} comes from a later release: upgrade rs-engine")
+            before = state["identity"]
+        for name, value in self._identity.items():
+            if before.get(name) != value:
+                raise InputError(
+                    f"the run in {self.path} had {name} {before.get(name)}, not {value}: "
+                    "resume it as it was, or start another from its --weights"
+                )
+        return state
+
+    def save(self, state: dict[str, Any]) -> None:
+        with (
+            atomic_path(self._state) as draft,
+            reported_as(OutputError, f"cannot write {self._state} (is its disk full?)"),
+            draft.open("wb") as file,
+        ):
+            torch.save(state | {"version": _STATE_VERSION, "identity": self._identity}, file)
+
+    def show(self, history: History, *rows: Pixels) -> None:
+        """`rows` are batches of equal pictures, drawn one above the other."""
+        write_history(history, self.path)
+        names = [name for name in columns_of(history) if name != "step"]
+        plot([(name, history, name) for name in names], self.path / "curves.png")
+        strips = [np.hstack(list(row[:_SAMPLES_SHOWN])) for row in rows]
+        sheet = np.vstack([np.broadcast_to(strip, (*strip.shape[:2], 3)) for strip in strips])
+        with atomic_path(self.path / "samples.png") as draft:
+            Image.fromarray(sheet).save(draft, "PNG")

@@ -1,0 +1,27 @@
+"""All that decides a run's result. A run is resumed only with the same."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_FIELD_SHARE = 0.6
+DEFAULT_FEATURES = "vgg19"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is None comes from the model's recipe."""
+
+    model: str
+    data: Path
+    clear: Path | None = None
+    weights: str | None = None
+    steps: int | None = None
+    adversarial_steps: int | None = None  # the last of `steps`
+    batch: int | None = None
+    patch: int | None = None
+    rate: float | None = None  # the pixel stage's
+    field_share: float = DEFAULT_FIELD_SHARE
+    features: str = DEFAULT_FEATURES
+    plain_gan: bool = False
+    fusion_weight: float | None = None
+    seed: int = 0

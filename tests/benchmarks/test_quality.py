@@ -1,0 +1,81 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage.feature import local_binary_pattern
+from skimage.metrics import structural_similarity
+
+from rs_bench import similarity
+from rs_engine.clouds import Confusion
+from rs_engine.resample import bicubic
+from support.commands import run
+from support.graphs import picture
+
+
+def sharp_and_soft(height, width):
+    sharp = picture(height, width, bands=1, seed=0)[..., 0]
+    soft = bicubic(bicubic(sharp, height // 4, width // 4), height, width)
+    return sharp.astype(float), soft.astype(float)
+
+
+@pytest.mark.parametrize(
+    ("size", "fsim", "ssim"),
+    [
+        ((64, 80), 0.606457, 0.313590),
+        ((75, 93), 0.600959, 0.293385),
+        ((520, 600), 0.830655, 0.298644),
+    ],
+)
+def test_fsim_and_ssim_agree_with_piq(size, fsim, ssim):
+    """The figures are those of piq 0.8.0, which cannot be imported without torchvision."""
+    pair = sharp_and_soft(*size)
+    assert (similarity.fsim(*pair), similarity.ssim(*pair)) == pytest.approx((fsim, ssim), abs=2e-5)
+
+
+def test_uiq_is_ssim_without_its_constants():
+    pair = sharp_and_soft(40, 50)
+    expected = structural_similarity(*pair, data_range=255, K1=0, K2=0)
+    assert similarity.uiq(*pair, window=7) == pytest.approx(expected)
+    assert similarity.uiq(np.zeros((9, 9)), np.zeros((9, 9))) == 1
+
+
+def test_local_binary_patterns_agree_with_scikit_image_but_for_ties():
+    levels = np.random.default_rng(0).permutation(256).astype(np.uint8).reshape(16, 16)
+    theirs = local_binary_pattern(levels, 4, 1).astype(np.uint8)[1:-1, 1:-1]
+    ours = similarity.local_binary_patterns(levels)
+    for their_bit, our_bit in enumerate((4, 6, 0, 2)):  # right, up, left, down
+        assert np.array_equal(theirs >> their_bit & 1, ours >> our_bit & 1)
+    assert not similarity.local_binary_patterns(np.ones((3, 3))).any()
+    ramp = np.tile(np.arange(9.0), (9, 1))
+    assert similarity.lbp_comparison(ramp, ramp) == (0, 0)
+    assert similarity.lbp_comparison(ramp, ramp.T) == (1, 0)
+
+
+def test_the_four_rates():
+    cloud, truth = np.repeat([[1, 1, 0, 0], [1, 0, 1, 0]], [6, 2, 4, 8], axis=1).astype(bool)
+    c = Confusion.between(cloud, truth)
+    rates = c.iou, c.recognition_rate, c.precision, c.false_detection_rate, c.miss_rate
+    assert rates == pytest.approx((6 / 12, 14 / 20, 6 / 8, 2 / 10, 4 / 10))
+
+
+def test_the_command_scores_beside_the_baseline(imagery, tmp_path):
+    result = run(
+        "rs-bench", "quality", "--model", "tiny", "--data", imagery, "--json", tmp_path / "q.json"
+    )
+    assert result.returncode == 0, result.stderr
+    rows = json.loads((tmp_path / "q.json").read_text())["results"][0]["rows"]
+    assert list(rows) == ["bicubic", "tiny"]
+    assert all(rows["tiny"][key] > rows["bicubic"][key] for key in ("PSNR", "SSIM", "FSIM", "UIQ"))
+
+
+def test_a_folder_with_masks_is_scored_for_clouds(tmp_path):
+    cloud = np.tri(40, dtype=np.uint8)
+    for folder, array in (("images", 40 + 150 * cloud), ("masks", 255 * cloud)):
+        (tmp_path / folder).mkdir()
+        Image.fromarray(array).save(tmp_path / folder / "a.png")
+    lines = [
+        line.split() for line in run("rs-bench", "quality", "--data", tmp_path).stdout.splitlines()
+    ]
+    assert ["Otsu", *["1.0000"] * 3, "0.0000", "0.0000", "1.0000"] in lines
+    assert any(line[:1] == ["cloud_gan"] for line in lines)
