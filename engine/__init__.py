@@ -1,10 +1,12 @@
 """Tiled upscaling of drone and satellite imagery. This package never imports torch."""
 
+import logging
 from typing import TYPE_CHECKING
 
 from rs_engine.errors import (
     BackendError,
     DriftError,
+    DroppedError,
     EngineError,
     InputError,
     ModelError,
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BackendError",
     "DriftError",
+    "DroppedError",
     "Engine",
     "EngineError",
     "InputError",
@@ -25,6 +28,9 @@ __all__ = [
     "NumericError",
     "OutputError",
 ]
+
+# Without a handler of its own, Python would print our warnings in a host that set up no logging.
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 
 def __getattr__(name: str) -> object:

@@ -16,18 +16,31 @@ _MOST_VALUES = 2**31 - 1  # in one tensor, for TensorRT and cuDNN
 _BATCH_PIXELS, _LARGEST_BATCH = 1 << 20, 64  # enough to fill any GPU
 
 
-def on_cpu(info: ModelInfo, tile: int | None = None) -> Shape:
-    affordable = _CPU_BUDGET // (_CPU_BYTES_PER_VALUE * info.peak_values)
-    return Shape(1, *_tile(info, affordable, tile))
+def on_cpu(info: ModelInfo, tile: int | None = None, limit: int | None = None) -> Shape:
+    per_pixel = _CPU_BYTES_PER_VALUE * info.peak_values
+    height, width = _tile(info, min(_CPU_BUDGET, limit or _CPU_BUDGET) // per_pixel, tile)
+    _check_limit(height * width * per_pixel, limit)
+    return Shape(1, height, width)
 
 
-def on_device(info: ModelInfo, memory: int, tile: int | None = None) -> Shape:
+def on_device(
+    info: ModelInfo, memory: int, tile: int | None = None, limit: int | None = None
+) -> Shape:
     edges = SLOTS * (info.bands + info.output_bands * info.scale**2)
     per_pixel = _DEVICE_BYTES_PER_VALUE * (info.peak_values + edges)
-    affordable = min(memory // _DEVICE_SHARE // per_pixel, _MOST_VALUES // info.widest_values)
+    room = min(memory // _DEVICE_SHARE, limit or memory)
+    affordable = min(room // per_pixel, _MOST_VALUES // info.widest_values)
     height, width = _tile(info, affordable, tile)
+    _check_limit(height * width * per_pixel, limit)
     batch = min(_LARGEST_BATCH, min(affordable, _BATCH_PIXELS) // (height * width))
     return Shape(max(1, batch) if info.batches else 1, height, width)
+
+
+def _check_limit(needed: int, limit: int | None) -> None:
+    if limit is not None and needed > limit:
+        raise InputError(
+            f"a tile needs {needed:,} bytes, which is over the memory limit of {limit:,}"
+        )
 
 
 def _tile(info: ModelInfo, affordable_pixels: int, asked: int | None) -> tuple[int, int]:

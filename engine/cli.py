@@ -2,17 +2,14 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Argument, Option
 
 from rs_engine import console
-from rs_engine.errors import InputError
 from rs_engine.options import CLOUD_MODEL, DEFAULT_MODEL, Backend, Codec, Precision
 
 app = console.new_app()
-
-Number = TypeVar("Number", int, float)
 
 
 @app.command()
@@ -53,10 +50,9 @@ def infer(
 ) -> None:
     """Upscale photos and rasters, or mask their clouds, keeping georeference and metadata."""
     options = {
-        "window": _numbers("--window", window, int),
-        "bands": _numbers("--bands", bands, int),
-        "value_range": _numbers("--range", value_range, float),
-        "output_scale": output_scale,
+        "window": console.numbers("--window", window, int),
+        "bands": console.numbers("--bands", bands, int),
+        "value_range": console.numbers("--range", value_range, float),
         "compress": compress,
         "cog": cog,
         "skip_clouds": skip_clouds,
@@ -66,7 +62,14 @@ def infer(
     from rs_engine.engine import Engine
 
     with console.activity(f"Loading {model}"):
-        engine = Engine(model, backend=backend, precision=precision, tile=tile, device=device)
+        engine = Engine(
+            model,
+            backend=backend,
+            precision=precision,
+            tile=tile,
+            device=device,
+            output_scale=output_scale,
+        )
     with engine:
         console.say(str(engine))
         start = time.perf_counter()
@@ -81,14 +84,6 @@ def infer(
     console.say(f"wrote {written}: {report.pixels / 1e6:.3g} MP in {seconds:.1f} s")
     if report.skipped:
         console.say(f"kept {len(report.skipped)} outputs that existed; --overwrite replaces them")
-
-
-def _numbers(option: str, text: str | None, kind: type[Number]) -> tuple[Number, ...] | None:
-    try:
-        return None if text is None else tuple(map(kind, text.split(",")))
-    except ValueError:
-        numbers = "whole numbers" if kind is int else "numbers"
-        raise InputError(f"{option} takes {numbers} with commas between, not {text!r}") from None
 
 
 def main() -> None:

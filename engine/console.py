@@ -4,11 +4,14 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import typer
 
-from rs_engine.errors import EngineError
+from rs_engine.errors import EngineError, InputError
+from rs_engine.redaction import without_secrets
+
+Number = TypeVar("Number", int, float)
 
 
 def new_app() -> typer.Typer:
@@ -36,6 +39,14 @@ def run(app: typer.Typer, extra: str | None = None) -> None:
         _fail("out of memory: use a smaller --tile, or a smaller input")
     except ModuleNotFoundError as error:
         _fail(f"{error.name} is not installed: install rs-engine{f'[{extra}]' if extra else ''}")
+
+
+def numbers(option: str, text: str | None, kind: type[Number]) -> tuple[Number, ...] | None:
+    try:
+        return None if text is None else tuple(map(kind, text.split(",")))
+    except ValueError:
+        wanted = "whole numbers" if kind is int else "numbers"
+        raise InputError(f"{option} takes {wanted} with commas between, not {text!r}") from None
 
 
 def say(message: str) -> None:
@@ -73,7 +84,8 @@ class _Stderr:
 
 
 def _one_line(text: str) -> str:
-    """File names may hold line breaks and terminal codes."""
+    """File names may hold line breaks and terminal codes, and addresses may hold passwords."""
+    text = without_secrets(text)
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -1,19 +1,31 @@
 """The runtime's public face."""
 
 import logging
+import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from rs_engine.clouds import as_mask
+from rs_engine.cuda.arrays import is_on_gpu
+from rs_engine.errors import InputError
+from rs_engine.frames import Roi, check_frame, check_out, region_of, size_of
+from rs_engine.gpu_frames import start_on_gpu
+from rs_engine.graph.conventions import with_conventions
 from rs_engine.loading import load_model
 from rs_engine.options import DEFAULT_MODEL, Backend, FileOptions, Precision
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline import Pipeline, Progress, in_order
 from rs_engine.pixels import Pixels
 from rs_engine.selection import open_pipeline
+from rs_engine.stats import Meter, Stats
+from rs_engine.submission import Queue, Submitted
 
 if TYPE_CHECKING:
     from rs_engine.jobs.process import Report
@@ -26,8 +38,9 @@ class Engine:
     """Runs one model on arrays, files and folders, in tiles that leave no seams.
 
     `model` is a ready model's name or an ONNX file. A backend or precision that is named is
-    used or refused, never replaced. `tile` is the longest side of a tile with its halo, and
-    `device` a GPU's number. Several threads may share an engine.
+    used or refused, never replaced. `tile` is the longest side of a tile with its halo, `device`
+    a GPU's number, and `memory_limit` in bytes. `bgr` is OpenCV's order, in and out.
+    `queue_size` and `drop_frames` are for `submit`. Several threads may share an engine.
     """
 
     def __init__(
@@ -38,27 +51,97 @@ class Engine:
         precision: Precision = "auto",
         tile: int | None = None,
         device: int | None = None,
+        memory_limit: int | None = None,
+        bgr: bool = False,
+        output_scale: int | None = None,
+        queue_size: int = 4,
+        drop_frames: bool = False,
     ) -> None:
-        loaded = load_model(model, precision)
-        self.backend, self.pipeline = open_pipeline(loaded, backend, precision, tile, device)
-        self.runner = self.pipeline.runner
-        self._close = weakref.finalize(self, self.runner.close)
+        if queue_size < 1:
+            raise InputError("queue_size is at least 1")
+        source = load_model(model, precision)
+        loaded = with_conventions(source, bgr=bgr, output_scale=output_scale)
+        self.backend, self.pipeline = open_pipeline(
+            loaded, backend, precision, tile, device, memory_limit
+        )
+        self.runner, self._meter = self.pipeline.runner, Meter()
+        self._queue = Queue(queue_size, self.runner.depth, drop_frames, self._meter)
+        resources = ExitStack()
+        resources.callback(self.runner.close)
+        resources.callback(self._queue.close)
+        self._close = weakref.finalize(self, resources.close)
         self.info, self.precision = loaded.info, self.runner.precision
         self.tile = max(self.pipeline.largest[1:])
-        self._name, self._digest, self._device = Path(model).name, loaded.digest, device
+        self._name, self._digest, self._bgr = Path(model).name, source.digest, bgr
+        self._sibling = partial(Engine, device=device, memory_limit=memory_limit)
+        self._in_rgb = partial(
+            self._sibling,
+            model,
+            backend=backend,
+            precision=precision,
+            tile=tile,
+            output_scale=output_scale,
+        )
         _log.info("%s", self)
 
-    def __call__(self, frame: Pixels) -> Pixels:
+    def __call__(
+        self,
+        frame: Pixels,
+        *,
+        out: Pixels | None = None,
+        roi: Roi | None = None,
+        stream: Any = None,
+    ) -> Pixels:
         """(H, W, C) or (H, W) in; `info.scale` times that size out, in the same dtype and units.
 
-        A cloud model gives an (H, W) uint8 mask, with 1 for cloud.
+        `roi` is the left, top, width and height of the only part wanted. A GPU array gives one
+        of its own kind, ordered on `stream`. A cloud model gives an (H, W) mask, 1 for cloud.
         """
-        return self._delivered(self.pipeline.start(frame)())
+        return _timed(self.pipeline, self._meter, time.perf_counter(), frame, out, roi, stream)()
 
-    def map(self, frames: Iterable[Pixels]) -> Iterator[Pixels]:
-        """Upscales frames in order. On a GPU it reads two ahead, to overlap their transfers."""
+    def map(
+        self, frames: Iterable[Pixels], *, roi: Roi | None = None, stream: Any = None
+    ) -> Iterator[Pixels]:
+        """Results in order. On a GPU it reads two frames ahead, to overlap their transfers."""
+        start = partial(_timed, self.pipeline, self._meter)
+        started = (start(time.perf_counter(), frame, None, roi, stream) for frame in frames)
         # A generator of this method's own, so that the engine lives as long as it does.
-        yield from map(self._delivered, self.pipeline.map(frames))
+        yield from in_order(started, self.runner.depth)
+
+    def submit(
+        self,
+        frame: Pixels,
+        *,
+        out: Pixels | None = None,
+        roi: Roi | None = None,
+        stream: Any = None,
+    ) -> Submitted:
+        """As a call, but gives a future, which can be awaited. `frame` may be reused at once.
+
+        If the queue is full it waits or, with `drop_frames`, drops the oldest frame in it.
+        """
+        start = partial(_timed, self.pipeline, self._meter, time.perf_counter())
+        if is_on_gpu(frame) or is_on_gpu(out):
+            wait = start(frame, out, roi, stream)  # here, in its place on the caller's stream
+            return self._queue.put(lambda: wait, is_started=True)
+        check_frame(frame)
+        roi = None if roi is None else tuple(roi)
+        return self._queue.put(partial(start, frame.copy(), out, roi, None), is_started=False)
+
+    def warmup(
+        self, height: int, width: int, *, dtype: DTypeLike = np.uint8, roi: Roi | None = None
+    ) -> None:
+        """Allocates, compiles and captures all that frames of this size need."""
+        if min(height, width) < 1:
+            raise InputError(f"a frame is not {width} x {height}")
+        blank = np.zeros((height, width, self.info.bands), dtype)
+        for wait in [self.pipeline.start(blank, roi=roi) for _ in range(self.runner.depth)]:
+            wait()
+
+    @property
+    def stats(self) -> Stats:
+        """Of the arrays given so far. A latency runs from the call until the result is ready."""
+        return self._meter.read()
 
     def process(
         self,
@@ -77,22 +160,20 @@ class Engine:
         # Late, so that users of arrays alone never load GDAL.
         from rs_engine.jobs.process import Request, process
 
-        chosen = FileOptions(**options)
+        chosen, clouds = FileOptions(**options), None
         with ExitStack() as stack:
-            clouds = None
             if chosen.skip_clouds or chosen.cloud_mask:
                 backend: Backend = "cpu" if self.backend == "cpu" else "auto"
-                engine = Engine(chosen.cloud_model, backend=backend, device=self._device)
-                clouds = stack.enter_context(engine)._worker()
-            request = Request(self._worker(), clouds, chosen, overwrite)
+                clouds = stack.enter_context(self._sibling(chosen.cloud_model, backend=backend))
+            main = stack.enter_context(self._in_rgb()) if self._bgr else self
+            request = Request(
+                main._worker(), clouds._worker() if clouds else None, chosen, overwrite
+            )
             return process(request, fspath(source), Path(target), progress or (lambda _: None))
 
     def close(self) -> None:
-        """Frees the model and the device. Results stay valid."""
+        """Finishes what was submitted, then frees the model and the device. Results stay valid."""
         self._close()
-
-    def _delivered(self, result: Pixels) -> Pixels:
-        return as_mask(result) if self.info.task == "clouds" else result
 
     def _worker(self) -> "Worker":
         from rs_engine.jobs.record import Worker
@@ -111,3 +192,43 @@ class Engine:
             f"{self._name}{job} on {self.runner.device_name}: "
             f"backend {self.backend}, {self.precision}, tiles up to {self.tile} px"
         )
+
+
+def _timed(
+    pipeline: Pipeline,
+    meter: Meter,
+    since: float,
+    frame: Any,
+    out: Any,
+    roi: Roi | None,
+    stream: Any,
+) -> Callable[[], Pixels]:
+    """Not a method: a frame in the queue must not keep a forgotten engine from closing."""
+    if is_on_gpu(frame) or is_on_gpu(out):
+        wait = start_on_gpu(pipeline, frame, out, roi, stream)
+    elif pipeline.info.task == "clouds":
+        wait = _start_mask(pipeline, frame, out, roi)
+    else:
+        wait = pipeline.start(frame, roi=roi, out=out)
+
+    def finish() -> Pixels:
+        result: Pixels = wait()
+        meter.finished(time.perf_counter() - since)
+        return result
+
+    return finish
+
+
+def _start_mask(
+    pipeline: Pipeline, frame: Pixels, out: Pixels | None, roi: Roi | None
+) -> Callable[[], Pixels]:
+    wait = pipeline.start(frame, roi=roi)
+    if out is None:
+        return lambda: as_mask(wait())
+    check_out(out, size_of(region_of(roi, *frame.shape[:2]), 1), np.dtype(np.uint8))
+
+    def finish() -> Pixels:
+        out[:] = as_mask(wait())
+        return out
+
+    return finish

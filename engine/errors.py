@@ -28,6 +28,10 @@ class DriftError(BackendError):
     """A plan that runs, but does not draw the picture that its model does."""
 
 
+class DroppedError(EngineError):
+    """A submitted frame that gave its place in a full queue to a newer one."""
+
+
 class NumericError(EngineError):
     """The network produced infinity or NaN."""
 

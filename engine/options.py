@@ -19,7 +19,6 @@ class FileOptions:
     """What Engine.process takes beside its paths. docs/files.md describes each."""
 
     window: tuple[int, int, int, int] | None = None  # left, top, width and height
-    output_scale: int | None = None
     bands: tuple[int, ...] | None = None  # counted from 1
     value_range: tuple[float, float] | None = None  # black and white
     compress: Codec | None = None

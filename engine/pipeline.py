@@ -8,7 +8,16 @@ from typing import TypeAlias
 import numpy as np
 
 from rs_engine import tiling
-from rs_engine.errors import InputError
+from rs_engine.errors import OutputError
+from rs_engine.frames import (
+    Region,
+    Roi,
+    check_frame,
+    check_out,
+    has_packed_rows,
+    region_of,
+    size_of,
+)
 from rs_engine.model_info import ModelInfo
 from rs_engine.pixels import Pixels, Shape
 from rs_engine.runners.contract import Piece, Runner
@@ -17,8 +26,6 @@ from rs_engine.values import ValueRange
 Progress: TypeAlias = Callable[[float], None]
 """Told the fraction of a job that is done."""
 
-MOST_BANDS = 64
-
 
 @dataclass(frozen=True)
 class Pipeline:
@@ -26,32 +33,52 @@ class Pipeline:
     info: ModelInfo
     largest: Shape  # the most that the runner is given at once
 
-    def start(self, frame: Pixels, progress: Progress | None = None) -> Callable[[], Pixels]:
-        """Hands all of a frame to the runner. The function returned waits for its result."""
-        _check(frame)
-        pixels, grey = np.atleast_3d(frame), frame.ndim == 2
+    def start(
+        self, frame: Pixels, *, roi: Roi | None = None, out: Pixels | None = None
+    ) -> Callable[[], Pixels]:
+        """Hands a frame to the runner. The function returned waits for its result.
+
+        A cloud model's is each pixel's probability, from 0 to 255 or to 1.
+        """
+        check_frame(frame)
+        pixels, region = np.atleast_3d(frame), region_of(roi, *frame.shape[:2])
         if self.info.task == "clouds":
-            pixels, grey = (
-                pixels[..., : self.info.bands if pixels.shape[2] >= self.info.bands else 1],
-                True,
-            )
+            pixels = pixels[..., : self.info.bands if pixels.shape[2] >= self.info.bands else 1]
+            chances = self.start_normalised(ValueRange.of(pixels).normalise(pixels), region=region)
+            return lambda: chances()[..., 0]
+        shape, into = (*size_of(region, self.info.scale), *frame.shape[2:]), None
+        if out is not None:
+            check_out(out, shape, frame.dtype)
+            if np.may_share_memory(out, frame):
+                raise OutputError("out overlaps the frame")
+            is_direct = frame.dtype == np.uint8 and frame.shape[2:] == (self.info.bands,)
+            into = out if is_direct and has_packed_rows(out) else None
         value_range = ValueRange.of(pixels)
-        wait = self.start_normalised(value_range.normalise(pixels), progress)
-        if self.info.task == "upscale" and pixels.dtype != np.uint8:
-            pixels = pixels.copy()  # its outliers are needed later, and the caller may reuse it
+        wait = self.start_normalised(value_range.normalise(pixels), region=region, into=into)
+        # Outliers are added back afterwards, by when the caller may have reused the frame.
+        source = pixels[region] if frame.dtype == np.uint8 else pixels[region].copy()
 
         def finish() -> Pixels:
-            result = value_range.restore(wait(), pixels) if self.info.task == "upscale" else wait()
-            return result[..., 0] if grey else result
+            result = value_range.restore(wait(), source).reshape(shape)
+            if out is not None and into is None:
+                out[:] = result
+            return result if out is None else out
 
         return finish
 
     def start_normalised(
-        self, pixels: Pixels, progress: Progress | None = None, needed: Pixels | None = None
+        self,
+        pixels: Pixels,
+        progress: Progress | None = None,
+        needed: Pixels | None = None,
+        region: Region | None = None,
+        into: Pixels | None = None,
     ) -> Callable[[], Pixels]:
-        """For any number of bands, in a plan's dtype. What is not `needed` may come out as 0."""
+        """For any number of bands, in a plan's dtype."""
         groups = band_groups(pixels, self.info.bands)
-        wait = self.start_together(groups, progress, needed)
+        wait = self.start_together(
+            groups, progress, needed, region, None if into is None else [into]
+        )
         widths = [group.shape[2] for group in groups]
 
         def finish() -> Pixels:
@@ -68,16 +95,21 @@ class Pipeline:
         images: Sequence[Pixels],
         progress: Progress | None = None,
         needed: Pixels | None = None,
+        region: Region | None = None,
+        into: list[Pixels] | None = None,
     ) -> Callable[[], list[Pixels]]:
-        """For equal images, in a plan's dtype and bands (or grey), which may share batches."""
-        height, width, _ = images[0].shape
-        shape = (self.info.scale * height, self.info.scale * width, self.info.output_bands)
-        results = [self.runner.empty(shape, image.dtype) for image in images]
+        """For equal images, in a plan's dtype and bands (or grey), which may share batches.
+
+        The results hold `region` alone. Pixels that are not `needed` may come out as 0.
+        """
+        region = region or region_of(None, *images[0].shape[:2])
+        shape = (*size_of(region, self.info.scale), self.info.output_bands)
+        results = into or [self.runner.empty(shape, image.dtype) for image in images]
         by_shape: dict[tuple[int, ...], list[Piece]] = {}
         for image, result in zip(images, results, strict=True):
             if needed is not None:
                 result.fill(0)
-            for piece in self._pieces(image, result, needed):
+            for piece in self._pieces(image, result, region, needed):
                 by_shape.setdefault(piece.source.shape, []).append(piece)
         size = self.largest.batch
         batches = [
@@ -99,28 +131,18 @@ class Pipeline:
         return finish
 
     def map(self, frames: Iterable[Pixels]) -> Iterator[Pixels]:
-        waiting: deque[Callable[[], Pixels]] = deque()
-        started = (self.start(frame) for frame in frames)
-        while True:
-            try:
-                waiting.append(next(started))
-            except Exception as error:
-                # The frames before the end, or before a failure, are still owed.
-                while waiting:
-                    yield waiting.popleft()()
-                if isinstance(error, StopIteration):
-                    return
-                raise
-            if len(waiting) == self.runner.depth:
-                yield waiting.popleft()()
+        return in_order((self.start(frame) for frame in frames), self.runner.depth)
 
-    def _pieces(self, source: Pixels, result: Pixels, needed: Pixels | None) -> Iterator[Piece]:
-        height, width, _ = source.shape
-        tiles, scale = tiling.grid(height, width, self.largest, self.info), self.info.scale
+    def _pieces(
+        self, source: Pixels, result: Pixels, region: Region, needed: Pixels | None
+    ) -> Iterator[Piece]:
+        height, width, bands = source.shape
+        tiles, scale = tiling.grid(height, width, self.largest, self.info, region), self.info.scale
         below, right = tiles[-1][0].read.stop - height, tiles[-1][1].read.stop - width
-        if below or right:
-            source = np.pad(source, [(0, below), (0, right), (0, 0)], mode="edge")
-        source = np.broadcast_to(source, (*source.shape[:2], self.info.bands))
+        if below > 0 or right > 0:
+            source = np.pad(source, [(0, max(0, below)), (0, max(0, right)), (0, 0)], mode="edge")
+        if bands != self.info.bands:
+            source = np.broadcast_to(source, (*source.shape[:2], self.info.bands))
         for rows, columns in tiles:
             if needed is not None:
                 wanted = needed[rows.keep, columns.keep]
@@ -130,25 +152,26 @@ class Pipeline:
                 columns = tiling.narrowed(columns, wanted.T, self.info)
             yield Piece(
                 source[rows.read, columns.read],
-                result[rows.target(scale), columns.target(scale)],
+                result[rows.target(scale, region[0].start), columns.target(scale, region[1].start)],
                 (rows.crop(scale), columns.crop(scale)),
             )
 
 
-def _check(frame: Pixels) -> None:
-    if not isinstance(frame, np.ndarray):
-        raise InputError(f"a frame is a NumPy array, not {type(frame).__name__}")
-    if np.ma.is_masked(frame):
-        raise InputError("the array has masked pixels: fill them first")
-    if frame.dtype.kind not in "uif" or frame.dtype.itemsize > (
-        8 if frame.dtype.kind == "f" else 4
-    ):
-        raise InputError(f"pixels are floats or integers of up to 32 bits, not {frame.dtype}")
-    if frame.ndim not in (2, 3) or not frame.size or np.atleast_3d(frame).shape[2] > MOST_BANDS:
-        raise InputError(
-            f"a frame is (height, width) or (height, width, up to {MOST_BANDS} bands) "
-            f"and not empty, but this is {frame.shape}"
-        )
+def in_order(started: Iterator[Callable[[], Pixels]], depth: int) -> Iterator[Pixels]:
+    """Keeps `depth` frames in flight."""
+    waiting: deque[Callable[[], Pixels]] = deque()
+    while True:
+        try:
+            waiting.append(next(started))
+        except Exception as error:
+            # The frames before the end, or before a failure, are still owed.
+            while waiting:
+                yield waiting.popleft()()
+            if isinstance(error, StopIteration):
+                return
+            raise
+        if len(waiting) == depth:
+            yield waiting.popleft()()
 
 
 def band_groups(pixels: Pixels, bands: int) -> list[Pixels]:

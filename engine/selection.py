@@ -33,6 +33,7 @@ def open_pipeline(
     precision: Precision,
     tile: int | None = None,
     device: int | None = None,
+    memory_limit: int | None = None,
 ) -> tuple[Backend, Pipeline]:
     """The caller closes the pipeline's runner."""
     _check_request(model, backend, precision)
@@ -49,7 +50,7 @@ def open_pipeline(
     allow_cpu = backend == "cpu" or (backend == "auto" and device is None)
     for name, form in _candidates(backend, precision, gpu, allow_cpu, model.info.task):
         try:
-            pipeline = _open(model, name, form, tile, None if name == "cpu" else gpu)
+            pipeline = _open(model, name, form, tile, None if name == "cpu" else gpu, memory_limit)
         except BackendError as error:
             if isinstance(error, DriftError):
                 reasons[f"{name} in {form}"] = error
@@ -96,21 +97,28 @@ def _candidates(
 
 
 def _open(
-    model: Model, backend: Backend, precision: Precision, tile: int | None, gpu: Device | None
+    model: Model,
+    backend: Backend,
+    precision: Precision,
+    tile: int | None,
+    gpu: Device | None,
+    limit: int | None,
 ) -> Pipeline:
     info = model.info
     if gpu is None:
-        pipeline = Pipeline(HostRunner(CpuPlan(model, precision)), info, budget.on_cpu(info, tile))
+        pipeline = Pipeline(
+            HostRunner(CpuPlan(model, precision)), info, budget.on_cpu(info, tile, limit)
+        )
         if precision == "fp32":
             return pipeline  # this is the reference
     else:
-        largest = budget.on_device(info, gpu.memory, tile)
+        largest = budget.on_device(info, gpu.memory, tile, limit)
         plans: dict[Backend, Callable[[], DevicePlan]] = {
             "fused": partial(FusedPlan, model, precision, gpu),
             "cuda": partial(OnnxRuntimeCudaPlan, model, precision, gpu),
             "tensorrt": partial(TensorRtPlan, model, precision, gpu, largest),
         }
-        pipeline = Pipeline(DeviceRunner(gpu, plans[backend], info), info, largest)
+        pipeline = Pipeline(DeviceRunner(gpu, plans[backend], info, limit), info, largest)
     try:
         check_on_first_load(model, pipeline)
     except BaseException:

@@ -18,14 +18,13 @@ class Span(NamedTuple):
     read: slice
     keep: slice
 
-    def target(self, scale: int) -> slice:
-        """Where the kept pixels go in the result."""
-        return slice(self.keep.start * scale, self.keep.stop * scale)
+    def target(self, scale: int, origin: int = 0) -> slice:
+        """Where the kept pixels go in a result that starts at `origin`."""
+        return slice((self.keep.start - origin) * scale, (self.keep.stop - origin) * scale)
 
     def crop(self, scale: int) -> slice:
         """Where they lie in the tile's own output."""
-        origin = self.read.start
-        return slice((self.keep.start - origin) * scale, (self.keep.stop - origin) * scale)
+        return self.target(scale, self.read.start)
 
     def from_origin(self) -> "Span":
         """The same, counted from the first pixel read."""
@@ -55,13 +54,28 @@ def spans(
     ]
 
 
-def grid(height: int, width: int, largest: Shape, info: ModelInfo) -> list[tuple[Span, Span]]:
-    """The rows and columns of each tile of a frame."""
-    rows, columns = (
-        spans(length, side, info.halo, info.size_multiple, fixed=bool(info.fixed_size))
-        for length, side in zip((height, width), largest[1:], strict=True)
-    )
+def grid(
+    height: int, width: int, largest: Shape, info: ModelInfo, region: tuple[slice, slice]
+) -> list[tuple[Span, Span]]:
+    """The rows and columns of each tile that a region of a frame needs."""
+    axes = zip(region, (height, width), largest[1:], strict=True)
+    rows, columns = (_spans_of(*axis, info) for axis in axes)
     return list(product(rows, columns))
+
+
+def _spans_of(keep: slice, length: int, tile: int, info: ModelInfo) -> list[Span]:
+    """A region reads as much at the frame's edge as inside, so one that moves keeps its plan."""
+    halo, multiple = info.halo, info.size_multiple
+    padded = round_up(length, multiple)
+    size = round_up(keep.stop - keep.start + 2 * halo + multiple - 1, multiple)
+    size = min(padded, max(size, tile if info.fixed_size else 0))
+    start = min(max(0, keep.start - halo) // multiple * multiple, padded - size)
+    found = []
+    for read, kept in spans(size, tile, halo, multiple, fixed=bool(info.fixed_size)):
+        first, end = max(start + kept.start, keep.start), min(start + kept.stop, keep.stop)
+        if first < end:
+            found.append(Span(slice(start + read.start, start + read.stop), slice(first, end)))
+    return found
 
 
 def around(keep: slice, halo: int, multiple: int, length: int) -> Span:

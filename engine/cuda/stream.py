@@ -1,10 +1,24 @@
 """Streams, and the events and graphs that go on them."""
 
 from collections.abc import Callable
-from typing import Any
+from math import prod
+from typing import Any, Literal, NamedTuple
 
 from rs_engine.cuda import driver
+from rs_engine.cuda.arrays import DeviceArray
 from rs_engine.pixels import Pixels
+
+
+class Rows(NamedTuple):
+    memory: Literal["HOST", "DEVICE", "UNIFIED"]
+    address: int
+    pitch: int
+
+    @classmethod
+    def of(cls, array: Pixels | DeviceArray) -> "Rows":
+        if isinstance(array, DeviceArray):
+            return cls("UNIFIED", array.address, array.strides[0])  # it may be another context's
+        return cls("HOST", array.ctypes.data, array.strides[0])
 
 
 class Event:
@@ -40,16 +54,23 @@ class Stream:
         """`source` is contiguous, and must stay unchanged until the stream has passed the copy."""
         driver.call("cuMemcpyHtoDAsync", address, source.ctypes.data, source.nbytes, self.handle)
 
-    def download(self, target: Pixels, address: int, pitch: int) -> None:
-        """Fills each contiguous row of `target` from device rows that lie `pitch` bytes apart."""
+    def copy_rows(self, target: Rows, source: Rows, width: int, count: int) -> None:
+        """`count` rows of `width` bytes."""
         cu = driver.bindings()
         copy = cu.CUDA_MEMCPY2D()
-        copy.srcMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_DEVICE
-        copy.srcDevice, copy.srcPitch = address, pitch
-        copy.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_HOST
-        copy.dstHost, copy.dstPitch = target.ctypes.data, target.strides[0]
-        copy.WidthInBytes, copy.Height = target[0].nbytes, len(target)
+        for side, rows in (("src", source), ("dst", target)):
+            setattr(
+                copy, f"{side}MemoryType", getattr(cu.CUmemorytype, f"CU_MEMORYTYPE_{rows.memory}")
+            )
+            setattr(copy, f"{side}Host" if rows.memory == "HOST" else f"{side}Device", rows.address)
+            setattr(copy, f"{side}Pitch", rows.pitch)
+        copy.WidthInBytes, copy.Height = width, count
         driver.call("cuMemcpy2DAsync", copy, self.handle)
+
+    def download(self, target: Pixels | DeviceArray, address: int, pitch: int) -> None:
+        """Fills each contiguous row of `target` from device rows that lie `pitch` bytes apart."""
+        width = prod(target.shape[1:]) * target.dtype.itemsize
+        self.copy_rows(Rows.of(target), Rows("DEVICE", address, pitch), width, target.shape[0])
 
     def zero(self, address: int, size: int) -> None:
         driver.call("cuMemsetD8Async", address, 0, size, self.handle)

@@ -5,13 +5,15 @@ import shutil
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import product
 from math import lcm
 from pathlib import Path
 
 import numpy as np
 from rasterio.windows import Window
 
-from rs_engine.errors import InputError, OutputError, reported_as
+from rs_engine.errors import OutputError, reported_as
+from rs_engine.frames import region_of, size_of
 from rs_engine.io.atomic import atomic_path
 from rs_engine.io.description import Description
 from rs_engine.io.formats.choice import format_for
@@ -39,7 +41,9 @@ class Job:
     ) -> None:
         pipeline, *cloud_pipeline = (worker.pipeline for worker in workers)
         self.target, self.is_mask = target, pipeline.info.task == "clouds"
-        self.grid = grid = _grid(scene, options, pipeline.info.scale, self.is_mask)
+        down, across = region = region_of(options.window, scene.height, scene.width, scene.name)
+        height, width = size_of(region, 1)
+        self.grid = grid = Grid(across.start, down.start, width, height, pipeline.info.scale)
         describe = Description.of_cloud_mask if self.is_mask else Description.of_picture
         description = describe(scene, grid, record(workers[0], key))
         self._format = format_for(target, description, options)
@@ -47,11 +51,7 @@ class Job:
 
         rows, columns = self._block_size(scene, workers[0])
         self._full_size, self._across = rows * grid.scale, -(-grid.width // columns)
-        self.blocks = [
-            Block(down, across)
-            for down in _cut(grid.top, grid.height, rows)
-            for across in _cut(grid.left, grid.width, columns)
-        ]
+        self.blocks = [Block(*pair) for pair in product(_cut(down, rows), _cut(across, columns))]
         # Backends and tiles agree only to within a level, and one picture must not mix them.
         how = [
             (w.pipeline.runner.device_name, w.pipeline.runner.precision, w.pipeline.largest)
@@ -66,7 +66,7 @@ class Job:
 
         value_range = ValueRange(*options.value_range) if options.value_range else scene.value_range
         self.renderer = Renderer(
-            scene, pipeline, next(iter(cloud_pipeline), None), description, grid.scale, value_range
+            scene, pipeline, next(iter(cloud_pipeline), None), description, value_range
         )
         self.cache_bytes = _cache_bytes(scene, rows + 2 * self.renderer.margin)
         self.to_do = [number for number in range(len(self.blocks)) if number not in done]
@@ -172,28 +172,8 @@ class Job:
                 )
 
 
-def _grid(scene: Scene, options: FileOptions, model_scale: int, is_mask: bool) -> Grid:
-    left, top, width, height = options.window or (0, 0, scene.width, scene.height)
-    if (
-        min(
-            left,
-            top,
-            width - 1,
-            height - 1,
-            scene.width - left - width,
-            scene.height - top - height,
-        )
-        < 0
-    ):
-        raise InputError(
-            f"the window {left},{top},{width},{height} does not lie inside {scene.name}, "
-            f"which is {scene.width} x {scene.height}"
-        )
-    return Grid(left, top, width, height, 1 if is_mask else options.output_scale or model_scale)
-
-
-def _cut(start: int, length: int, size: int) -> Iterator[slice]:
-    return (slice(at, min(at + size, start + length)) for at in range(start, start + length, size))
+def _cut(whole: slice, size: int) -> Iterator[slice]:
+    return (slice(at, min(at + size, whole.stop)) for at in range(whole.start, whole.stop, size))
 
 
 def _cache_bytes(scene: Scene, rows: int) -> int:

@@ -92,13 +92,8 @@ def process(request: Request, source: str, target: Path, progress: Progress) -> 
 
 def _check_options(request: Request) -> None:
     options, info = request.options, request.worker.pipeline.info
-    scales = [scale for scale in range(1, info.scale + 1) if info.scale % scale == 0]
-    if options.output_scale not in (None, *scales):
-        raise InputError(f"with this model the output scale is one of {scales}")
     if options.compress not in (None, *get_args(Codec)):
         raise InputError(f"the codec is one of {', '.join(get_args(Codec))}")
-    if options.window is not None and len(options.window) != 4:
-        raise InputError("a window is left, top, width and height")
     if options.value_range is not None:
         ends = options.value_range
         if len(ends) != 2 or not 0 < ends[1] - ends[0] < math.inf:
@@ -143,7 +138,7 @@ def _orders(
     if not (clouds and options.cloud_mask):
         is_mask = worker.pipeline.info.task == "clouds"
         return orders, {order.target for order in orders if is_mask}
-    plain = replace(options, skip_clouds=False, output_scale=None)
+    plain = replace(options, skip_clouds=False)
     opening = partial(_opened, [clouds], plain, request.overwrite, redo)
     masks = [Order(s, t.with_name(f"{t.stem}.clouds.tif"), opening) for s, t in pairs]
     both = [order for pair in zip(masks, orders, strict=True) for order in pair]

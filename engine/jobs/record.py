@@ -30,7 +30,7 @@ def job_key(scene: Scene, workers: list[Worker], options: FileOptions) -> str:
     return key_of(
         [(name, facts.st_size, facts.st_mtime_ns) for name, facts in files],
         re.split(r"[/\\]", scene.name)[-1],  # it names the subdataset
-        [worker.digest for worker in workers],
+        [(worker.digest, worker.pipeline.info.scale) for worker in workers],
         settings,
     )
 

@@ -14,7 +14,7 @@ from rs_engine.io.formats.contract import Picture
 from rs_engine.io.scene import Area, Scene
 from rs_engine.pipeline import Pipeline, Progress
 from rs_engine.pixels import Pixels
-from rs_engine.resample import bicubic, cells, reduced, repeated
+from rs_engine.resample import bicubic, cells, repeated
 from rs_engine.tiling import Span, around
 from rs_engine.values import ValueRange
 
@@ -56,11 +56,10 @@ class Renderer:
         pipeline: Pipeline,
         cloud_pipeline: Pipeline | None,
         description: Description,
-        scale: int,
         value_range: ValueRange,
     ) -> None:
         self._scene, self._pipeline, self._clouds = scene, pipeline, cloud_pipeline
-        self._description, self._scale, self._range = description, scale, value_range
+        self._description, self._scale, self._range = description, pipeline.info.scale, value_range
         self.margin, self._multiple = pipeline.info.halo, pipeline.info.size_multiple
         if cloud_pipeline:
             self.margin = max(self.margin, cloud_pipeline.info.halo + _FEATHER)
@@ -122,11 +121,11 @@ class Renderer:
         return Picture(pixels, footprint)
 
     def _enlarged(self, read: Read, inferred: Inferred, result: Pixels | None) -> Pixels:
-        """The block at the output's scale, still normalised, with its bands back in order."""
+        """The block enlarged, still normalised, with its bands back in order."""
         rows, columns, share = inferred.rows, inferred.columns, inferred.share
-        scale, full = self._scale, self._pipeline.info.scale
+        scale = self._scale
         if result is not None:
-            result = reduced(result[rows.crop(full), columns.crop(full)], full // scale)
+            result = result[rows.crop(scale), columns.crop(scale)]
         if result is None or (share is not None and share.min() < 1):
             unit = read.unit[rows.read, columns.read]
             smooth = bicubic(unit, len(unit) * scale, unit.shape[1] * scale)

@@ -12,7 +12,10 @@ from rs_engine.pixels import DType, Pixels
 
 
 class Piece(NamedTuple):
-    """One tile: `target` receives the part `crop` of the upscaled `source`."""
+    """One tile: `target` receives the part `crop` of the upscaled `source`.
+
+    For a GPU's runner, either may be a DeviceArray.
+    """
 
     source: Pixels
     target: Pixels

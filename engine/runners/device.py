@@ -7,10 +7,12 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import pairwise
 
 from rs_engine.backends.contract import DevicePlan
+from rs_engine.cuda.arrays import DeviceArray, view_of
 from rs_engine.cuda.context import Context, Device
 from rs_engine.cuda.memory import DeviceMemory
+from rs_engine.cuda.ordering import CallerStream
 from rs_engine.cuda.result_pool import ResultPool
-from rs_engine.cuda.stream import Event
+from rs_engine.cuda.stream import Event, Stream
 from rs_engine.errors import BackendError
 from rs_engine.model_info import ModelInfo
 from rs_engine.pixels import DType, Pixels, Shape
@@ -27,20 +29,31 @@ class DeviceRunner:
     depth = SLOTS
 
     def __init__(
-        self, device: Device, make_plan: Callable[[], DevicePlan], info: ModelInfo
+        self,
+        device: Device,
+        make_plan: Callable[[], DevicePlan],
+        info: ModelInfo,
+        pinned_limit: int | None = None,
     ) -> None:
-        self.device_name = device.name
+        self.device_name, self._device = device.name, device
         self._lock = threading.Lock()
         self._closed = False
         with ExitStack() as undo:
             self._context = undo.enter_context(closing(Context(device)))
             self._pool = undo.enter_context(
-                closing(ResultPool(device, device.memory // _PINNED_SHARE))
+                closing(
+                    ResultPool(
+                        device, min(pinned_limit or device.memory, device.memory // _PINNED_SHARE)
+                    )
+                )
             )
             with self._context, ExitStack() as resources:
                 self._plan = resources.enter_context(closing(make_plan()))
                 self._scratch = resources.enter_context(closing(DeviceMemory()))
                 self._slots = deque(Slot(self._plan, info, resources) for _ in range(SLOTS))
+                # What a DLPack array's own library is asked to order its work before.
+                self._door = resources.enter_context(closing(Stream()))
+                resources.callback(self._door.synchronise)
                 self._resources = resources.pop_all()
             self._owners = undo.pop_all()
         self.precision = self._plan.precision
@@ -49,7 +62,8 @@ class DeviceRunner:
         return self._pool.empty(shape, dtype)
 
     def start(self, batch: Sequence[Piece]) -> Callable[[], None]:
-        pinned = all(self._pool.holds(piece.target) for piece in batch)
+        targets: list[Pixels | DeviceArray] = [piece.target for piece in batch]
+        pinned = all(isinstance(t, DeviceArray) or self._pool.holds(t) for t in targets)
         job = Job(
             batch, Shape(len(batch), *batch[0].source.shape[:2]), batch[0].source.dtype, pinned
         )
@@ -72,6 +86,28 @@ class DeviceRunner:
             check_finite(job.status, self.precision)
 
         return wait
+
+    def borrow(self, array: object, stream: int | None) -> tuple[DeviceArray, CallerStream | None]:
+        """A caller's GPU array, which no slot will touch before its stream has caught up."""
+        door = self._door.handle
+        # Outside our context, since the array's library expects its own.
+        view, theirs = view_of(array, stream, int(door))
+        with self.using_plan():
+            streams = [slot.stream for slot in self._slots]
+            caller = CallerStream(theirs or 0, view.address, self._device)  # it checks the address
+            if theirs:
+                caller.precede(streams)
+            with closing(Event()) as passed:
+                self._door.record(passed)
+                for slot_stream in streams:
+                    slot_stream.wait_for(passed)
+        return view, caller if theirs else None
+
+    def hand_back(self, callers: Sequence[CallerStream]) -> None:
+        """Makes their streams wait for all that has been started."""
+        with self.using_plan():
+            for caller in callers:
+                caller.follow([slot.stream for slot in self._slots])
 
     def time_compute(self, piece: Piece, repeats: int) -> list[float]:
         """Seconds on the device for each of several runs of one tile, without the transfers."""

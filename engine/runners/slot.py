@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from rs_engine.backends.contract import Buffers, DevicePlan, Work
+from rs_engine.cuda.arrays import DeviceArray
 from rs_engine.cuda.memory import DeviceMemory, PinnedMemory
-from rs_engine.cuda.stream import Event, Graph, Stream
+from rs_engine.cuda.stream import Event, Graph, Rows, Stream
 from rs_engine.model_info import ModelInfo
-from rs_engine.pixels import DType, Shape
+from rs_engine.pixels import DType, Pixels, Shape
 from rs_engine.runners.contract import Piece
 
 MOST_GRAPHS = 8
@@ -24,7 +25,7 @@ class Job:
     pieces: Sequence[Piece]
     shape: Shape
     dtype: DType
-    pinned: bool  # whether the targets are
+    pinned: bool  # whether the targets are, or are on the device
     status: float | None = None  # set when it has finished
 
 
@@ -55,17 +56,13 @@ class Slot:
         """Queues upload, compute and download. The slot must have been finished."""
         shape, info = job.shape, self._info
         size = shape.pixels * info.bands * job.dtype.itemsize
-        self._staged_image.reserve(size)
         self._image.reserve(size)
         self._result.reserve(size // info.bands * info.output_bands * info.scale**2)
         self._staged_status.reserve(_STATUS_BYTES)
         self._status.reserve(_STATUS_BYTES)
 
-        staged = self._staged_image.view(size).view(job.dtype).reshape(*shape, info.bands)
-        for tile, piece in zip(staged, job.pieces, strict=True):
-            tile[:] = piece.source
         try:
-            self.stream.upload(self._image.address, staged)
+            self._upload(job, size)
             self.stream.wait_for(scratch_free)
             self.compute(shape, job.dtype, scratch)
             self.stream.record(self.computed)
@@ -105,6 +102,20 @@ class Slot:
         self.stream.synchronise()
         job.status = float(self._staged_status.view(_STATUS_BYTES).view(np.float32)[0])
         job.pieces, self.job = (), None
+
+    def _upload(self, job: Job, size: int) -> None:
+        sources: list[Pixels | DeviceArray] = [piece.source for piece in job.pieces]
+        if isinstance(sources[0], DeviceArray):
+            width = size // job.shape.batch // job.shape.height
+            for i, source in enumerate(sources):
+                target = Rows("DEVICE", self._image.address + i * width * job.shape.height, width)
+                self.stream.copy_rows(target, Rows.of(source), width, job.shape.height)
+            return
+        self._staged_image.reserve(size)
+        staged = self._staged_image.view(size).view(job.dtype).reshape(*job.shape, self._info.bands)
+        for tile, source in zip(staged, sources, strict=True):
+            tile[:] = source
+        self.stream.upload(self._image.address, staged)
 
     def _download(self, job: Job) -> None:
         """Crops the halos on the way, straight into the caller's array."""

@@ -7,7 +7,12 @@ from typer import Option
 
 from rs_engine import console
 from rs_export import catalogue
-from rs_export.training.settings import DEFAULT_FEATURES, DEFAULT_FIELD_SHARE, Settings
+from rs_export.training.settings import (
+    DEFAULT_CLEAR_SHARE,
+    DEFAULT_FEATURES,
+    DEFAULT_FIELD_SHARE,
+    Settings,
+)
 
 app = console.new_app()
 
@@ -32,12 +37,18 @@ def train(
     rate: Annotated[
         float | None, Option(min=1e-12, help="The pixel stage's peak learning rate.")
     ] = None,
+    adversarial_rate: Annotated[
+        float | None, Option(min=1e-12, help="The generator's rate in the adversarial stage.")
+    ] = None,
     field_share: Annotated[
         float, Option(min=0, max=1, help="The share of inputs with blur, noise and JPEG.")
     ] = DEFAULT_FIELD_SHARE,
     clear: Annotated[
         Path | None, Option(help="For clouds: more imagery, all free of cloud, with no masks.")
     ] = None,
+    clear_share: Annotated[
+        float, Option(min=0, max=0.9, help="The share of patches that come from it.")
+    ] = DEFAULT_CLEAR_SHARE,
     features: Annotated[
         str, Option(help="For the perceptual loss: vgg19, resnet18 or a file of either.")
     ] = DEFAULT_FEATURES,
@@ -52,7 +63,8 @@ def train(
     """Train or fine-tune a model: a pixel-loss stage, then the adversarial one if it has one."""
     settings = Settings(
         catalogue.find(model).name, data, clear, weights, steps, adversarial_steps, batch, patch,
-        rate, field_share, features, plain_gan, fusion_weight, seed,
+        rate, adversarial_rate, field_share, clear_share, features,
+        plain_gan, fusion_weight, seed,
     )  # fmt: skip
     from rs_export.training.hardware import find_hardware
     from rs_export.training.trainer import Trainer

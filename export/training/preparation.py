@@ -57,7 +57,15 @@ def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
             identity["features"] = features.name
         side = recipe.patch * generator.scale
         stages.append(
-            AdversarialStage(generator, adversary, features, side, adversarial_steps, hardware)
+            AdversarialStage(
+                generator,
+                adversary,
+                features,
+                side,
+                adversarial_steps,
+                hardware,
+                settings.adversarial_rate,
+            )
         )
 
     samples: Samples
@@ -68,6 +76,7 @@ def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
         samples = CloudSamples(
             Imagery(dict(labelled), int(recipe.patch * MOST_ZOOM), rgb=True),
             Imagery(dict.fromkeys(clear), recipe.patch, rgb=True) if clear else None,
+            settings.clear_share,
             recipe.patch,
             settings.seed,
         )

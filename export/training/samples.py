@@ -18,7 +18,7 @@ from rs_export.training.imagery import Imagery, Patch
 VALIDATION_SAMPLES = 64
 MOST_ZOOM = 4 / 3  # either way, for clouds
 
-_CLEAR_SHARE, _STRETCHED_SHARE = 0.12, 0.55
+_STRETCHED_SHARE = 0.55
 
 
 class Samples(Dataset[tuple[Tensor, Tensor]], ABC):
@@ -69,13 +69,16 @@ class UpscaleSamples(Samples):
 class CloudSamples(Samples):
     """Scenes as they are, or stretched as viewers stretch them. `clear` has no cloud anywhere."""
 
-    def __init__(self, labelled: Imagery, clear: Imagery | None, patch: int, seed: int) -> None:
+    def __init__(
+        self, labelled: Imagery, clear: Imagery | None, clear_share: float, patch: int, seed: int
+    ) -> None:
         super().__init__(seed)
         self._labelled, self._clear, self._side = labelled, clear, patch
+        self._clear_share = clear_share
 
     def _pair(self, random: np.random.Generator, validation: bool) -> tuple[Pixels, Pixels]:
         side, imagery = self._side, self._labelled
-        if self._clear and random.random() < _CLEAR_SHARE:
+        if self._clear and random.random() < self._clear_share:
             imagery = self._clear
         elif not validation:
             side = int(side * MOST_ZOOM ** random.uniform(-1, 1))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_FIELD_SHARE = 0.6
+DEFAULT_CLEAR_SHARE = 0.3
 DEFAULT_FEATURES = "vgg19"
 
 
@@ -20,7 +21,9 @@ class Settings:
     batch: int | None = None
     patch: int | None = None
     rate: float | None = None  # the pixel stage's
+    adversarial_rate: float | None = None  # the generator's
     field_share: float = DEFAULT_FIELD_SHARE
+    clear_share: float = DEFAULT_CLEAR_SHARE
     features: str = DEFAULT_FEATURES
     plain_gan: bool = False
     fusion_weight: float | None = None

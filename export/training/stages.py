@@ -64,8 +64,8 @@ class PixelStage:
     def step(self, number: int, inputs: Tensor, truths: Tensor) -> dict[str, Tensor]:
         """`number` counts from the stage's start. Gives each loss, unweighted."""
         losses = self.losses(inputs, self.generate(inputs), truths)
-        decay = (1 + math.cos(math.pi * number / self.steps)) / 2
-        self._learner.descend(self._total(losses), self._warm(number) * decay, _LARGEST_GRADIENT)
+        share = self._warm(number) * (1 + math.cos(math.pi * number / self.steps)) / 2
+        self._learner.descend(self._total(losses), self._rate * share, _LARGEST_GRADIENT)
         return losses
 
     def generate(self, inputs: Tensor) -> Tensor:
@@ -85,7 +85,7 @@ class PixelStage:
         return torch.stack([weight * losses[name] for name, weight in self.terms.items()]).sum()
 
     def _warm(self, number: int) -> float:
-        return self._rate * min(1, (number + 1) / max(1, min(_MOST_WARM_UP, self.steps // 10)))
+        return min(1, (number + 1) / max(1, min(_MOST_WARM_UP, self.steps // 10)))
 
 
 class AdversarialStage(PixelStage):
@@ -99,8 +99,14 @@ class AdversarialStage(PixelStage):
         side: int,
         steps: int,
         hardware: Hardware,
+        generator_rate: float | None = None,
     ) -> None:
-        terms, rate, optimiser = adversary.terms, adversary.rate, adversary.optimiser
+        terms, rate, optimiser = (
+            adversary.terms,
+            generator_rate or adversary.rate,
+            adversary.optimiser,
+        )
+        self._critic_rate = adversary.rate
         super().__init__(generator, terms, rate, steps, hardware, optimiser)
         self.batches_a_step = adversary.critic_steps
         self._game, self._features = adversary.game, features
@@ -111,7 +117,7 @@ class AdversarialStage(PixelStage):
 
     def step(self, number: int, inputs: Tensor, truths: Tensor) -> dict[str, Tensor]:
         """The critic learns from every batch, and the generator from the last."""
-        rate, count = self._warm(number) / 2 ** (number // _HALF_LIFE), self.batches_a_step
+        share, count = self._warm(number) / 2 ** (number // _HALF_LIFE), self.batches_a_step
         for i, (source, truth) in enumerate(
             zip(inputs.chunk(count), truths.chunk(count), strict=True)
         ):
@@ -119,10 +125,10 @@ class AdversarialStage(PixelStage):
                 output = self.generate(source)
             real, fake = self._shown(source, truth), self._shown(source, output.detach(), made=True)
             critic_loss = self._game.critic_loss(self._judge, real, fake)
-            self._critic_learner.descend(critic_loss, rate)
+            self._critic_learner.descend(critic_loss, self._critic_rate * share)
             self._game.constrain(self.critic)
         losses = self.losses(source, output, truth)
-        self._learner.descend(self._total(losses), rate)
+        self._learner.descend(self._total(losses), self._rate * share)
         return losses | {"critic": critic_loss}
 
     def losses(self, inputs: Tensor, output: Tensor, truths: Tensor) -> dict[str, Tensor]:

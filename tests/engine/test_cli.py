@@ -8,7 +8,9 @@ from support.commands import assert_fails, run, without
 from support.graphs import picture
 
 
-@pytest.mark.parametrize("command", ["rs-infer", "rs-build", "rs-export", "rs-bench", "rs-train"])
+@pytest.mark.parametrize(
+    "command", ["rs-infer", "rs-build", "rs-export", "rs-bench", "rs-train", "rs-stream"]
+)
 def test_help_imports_nothing_heavy(command):
     result = run(command, "--help", before=without("numpy", "onnx", "torch"))
     assert (result.returncode, result.stdout[:6]) == (0, "Usage:")

@@ -8,6 +8,7 @@ _PACKAGES = {
     "rs-build": "rs_calib",
     "rs-export": "rs_export",
     "rs-bench": "rs_bench",
+    "rs-stream": "rs_engine.video",
     "rs-train": "rs_export.training",
 }
 

@@ -30,10 +30,21 @@ def memory(address, size):
     return np.frombuffer((ctypes.c_byte * size).from_address(address), np.uint8)
 
 
+class Context(str):
+    def __int__(self):
+        return hash(self) or 1
+
+
+PRIMARY, HOSTS_OWN = Context("primary"), Context("the host's own")
+# What the engine may do in a context that is not its own.
+_ANYWHERE = ("cuEventCreate", "cuEventRecord", "cuStreamWaitEvent", "cuCtxPopCurrent")
+
+
 @dataclass(eq=False)
 class Block:
     kind: str
     data: np.ndarray
+    context: "Context | None" = None
     accesses: list = field(default_factory=list)  # (stream, position, is a write)
 
 
@@ -43,6 +54,7 @@ class Stream:
     clock: Counter = field(default_factory=Counter)  # how far into each stream it is ordered after
     done: int = 0
     capture: list | None = None
+    context: "Context | None" = None
 
 
 class FakeDriver:
@@ -54,8 +66,8 @@ class FakeDriver:
         self.most_streams_busy = 0
         self.launcher = None  # (cubin, programs, parameters) -> (run, reads, writes)
         self.blocks, self._objects = {}, {}
-        self._handles = count(1)
-        self._references = 0
+        self._handles = count(3)  # below are the default streams
+        self._references, self._default_streams = 0, {}
         self._thread = threading.local()
         self._lock = threading.RLock()
 
@@ -72,7 +84,7 @@ class FakeDriver:
             inspect.signature(genuine).bind(*arguments)
             with self._lock:
                 self.calls[name] += 1
-                if needs_context:
+                if needs_context and not (name in _ANYWHERE and self.contexts):
                     self.require_context()
                 if self.fail.get(name) == self.calls[name]:
                     return (real.CUresult.CUDA_ERROR_OUT_OF_MEMORY, None)
@@ -119,6 +131,9 @@ class FakeDriver:
                 return block
         raise Violation("an access outside any allocation")
 
+    def default_stream(self, context):
+        return self._default_streams.setdefault(context, Stream(context=context))
+
     def is_capturing(self, stream):
         return self._get("stream", stream).capture is not None
 
@@ -133,6 +148,8 @@ class FakeDriver:
         return handle
 
     def _get(self, kind, handle):
+        if (kind, handle) == ("stream", 1):
+            return self.default_stream(self.contexts[-1])
         require(self._objects.get(handle, [None])[0] == kind, f"not a live {kind}")
         return self._objects[handle][1]
 
@@ -156,7 +173,7 @@ class FakeDriver:
         require(size > 0, "an empty allocation")
         raw = np.full(size + 256, 0xFF, np.uint8)  # NaN in every float type
         data = raw[-raw.ctypes.data % 256 :][:size]
-        self.blocks[data.ctypes.data] = Block(kind, data)
+        self.blocks[data.ctypes.data] = Block(kind, data, self.contexts[-1])
         return data.ctypes.data
 
     def _free(self, kind, address):
@@ -189,12 +206,13 @@ class FakeDriver:
 
     def _cuDevicePrimaryCtxRetain(self, device):
         self._references += 1
-        return "primary"
+        return PRIMARY
 
     def _cuDevicePrimaryCtxRelease(self, device):
         self._references -= 1
         require(self._references >= 0, "released a context twice")
-        require(self._references or not self.blocks, "destroyed a context that owns memory")
+        owned = [block for block in self.blocks.values() if block.context == PRIMARY]
+        require(self._references or not owned, "destroyed a context that owns memory")
 
     def _cuCtxPushCurrent(self, context):
         self.contexts.append(context)
@@ -233,22 +251,32 @@ class FakeDriver:
         rows, width = copy.Height, copy.WidthInBytes
         require(min(copy.srcPitch, copy.dstPitch) >= width, "a pitch is below the width")
         source = (int(copy.srcDevice), (rows - 1) * copy.srcPitch + width)
-        target = (int(copy.dstHost), (rows - 1) * copy.dstPitch + width)
+        to_host = copy.dstMemoryType == real.CUmemorytype.CU_MEMORYTYPE_HOST
+        target = (
+            int(copy.dstHost if to_host else copy.dstDevice),
+            (rows - 1) * copy.dstPitch + width,
+        )
         views = [
             np.lib.stride_tricks.as_strided(memory(*span), (rows, width), (pitch, 1))
             for span, pitch in ((target, copy.dstPitch), (source, copy.srcPitch))
         ]
         pinned = any(0 <= target[0] - at < len(block.data) for at, block in self.blocks.items())
-        self.copies.append(("down", rows * width))
+        self.copies.append(("down" if to_host else "across", rows * width))
+        if not to_host:
+            self.block_at(*target, "device")
         self.enqueue(stream, lambda: np.copyto(*views), [source], [target] if pinned else [])
         if not pinned:
             self._cuStreamSynchronize(stream)
+
+    def _cuPointerGetAttribute(self, attribute, address):
+        context = self.block_at(address, kind="device").context
+        return {"CONTEXT": context, "DEVICE_ORDINAL": 0}[attribute.name.split("ATTRIBUTE_")[1]]
 
     def _cuMemsetD8Async(self, address, value, size, stream):
         self.enqueue(stream, lambda: memory(address, size).fill(value), [], [(address, size)])
 
     def _cuStreamCreate(self, flags):
-        return self._new("stream", Stream())
+        return self._new("stream", Stream(context=self.contexts[-1]))
 
     def _cuStreamDestroy(self, handle):
         require(not self._get("stream", handle).queue, "destroyed a busy stream")
@@ -261,7 +289,9 @@ class FakeDriver:
             self._run_until(stream, stream.clock[stream])
 
     def _cuEventCreate(self, flags):
-        return self._new("event", SimpleNamespace(stream=None, clock=Counter()))
+        return self._new(
+            "event", SimpleNamespace(stream=None, clock=Counter(), context=self.contexts[-1])
+        )
 
     def _cuEventDestroy(self, handle):
         self._destroy("event", handle)
@@ -269,6 +299,7 @@ class FakeDriver:
     def _cuEventRecord(self, handle, stream):
         event = self._get("event", handle)
         event.stream = self._get("stream", stream)
+        require(event.context == event.stream.context, "an event of another context")
         event.clock = event.stream.clock.copy()
 
     def _cuEventElapsedTime(self, *handles):

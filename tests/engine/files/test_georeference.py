@@ -16,45 +16,51 @@ from support.rasters import NORTH_UP, files_in, pixels, upscaled, write
 FRAME = picture(20, 30)
 # Options, and where they put the input's corner (x, y).
 GRIDS = pytest.mark.parametrize(
-    ("options", "moved"),
+    ("model", "options", "moved"),
     [
-        ({}, lambda x, y: (4 * x, 4 * y)),
-        ({"window": (5, 3, 20, 9), "output_scale": 2}, lambda x, y: (2 * (x - 5), 2 * (y - 3))),
+        ("engine", {}, lambda x, y: (4 * x, 4 * y)),
+        ("doubler", {"window": (5, 3, 20, 9)}, lambda x, y: (2 * (x - 5), 2 * (y - 3))),
     ],
     ids=["whole", "window"],
+    indirect=["model"],
 )
 FORMATS = pytest.mark.parametrize("name", ["out.tif", "out.png"])
+
+
+@pytest.fixture
+def model(request):
+    return request.getfixturevalue(request.param)
 
 
 @GRIDS
 @FORMATS
 @pytest.mark.parametrize("transform", [NORTH_UP, Affine(0.4, 0.3, 500_000, 0.3, -0.4, 4_000_000)])
 @pytest.mark.parametrize("convention", ["Area", "Point"])
-def test_every_point_stays_in_place(engine, source, name, transform, convention, options, moved):
+def test_every_point_stays_in_place(model, source, name, transform, convention, options, moved):
     write(source, FRAME, crs="EPSG:32633", transform=transform)
     with rasterio.open(source, "r+") as file:
         file.update_tags(AREA_OR_POINT=convention)
-    with rasterio.open(source) as before, upscaled(engine, source, name, **options) as after:
+    with rasterio.open(source) as before, upscaled(model, source, name, **options) as after:
         assert after.crs == before.crs
         for x, y in [(0, 0), (30, 20), (7, 13)]:
             expected = before.xy(y, x, offset="ul")
             assert after.xy(*moved(x, y)[::-1], offset="ul") == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_window_holds_the_same_pixels_as_the_whole(engine, source):
+def test_a_window_holds_the_same_pixels_as_the_whole(doubler, source):
     write(source, FRAME)
-    halved = engine(FRAME).reshape(40, 2, 60, 2, 3).mean(axis=(1, 3))
-    with upscaled(engine, source, window=(5, 3, 20, 9), output_scale=2) as after:
+    halved = doubler(FRAME)
+    with upscaled(doubler, source, window=(5, 3, 20, 9)) as after:
         assert largest_difference(pixels(after), halved[6:24, 10:50]) <= 1
 
 
 @GRIDS
 @FORMATS
-def test_ground_control_points(engine, source, name, options, moved):
+def test_ground_control_points(model, source, name, options, moved):
     corners = [(0, 0), (0, 30), (20, 5)]
     points = [GroundControlPoint(r, c, 10 + c / 100, 50 - r / 90) for r, c in corners]
     write(source, FRAME, gcps=points, crs="EPSG:4326")
-    with upscaled(engine, source, name, **options) as after:
+    with upscaled(model, source, name, **options) as after:
         assert after.gcps[1] == "EPSG:4326"
         found = GCPTransformer(after.gcps[0]).xy(*moved(9, 7)[::-1], offset="ul")
         assert found == pytest.approx(GCPTransformer(points).xy(7, 9, offset="ul"))
@@ -62,11 +68,11 @@ def test_ground_control_points(engine, source, name, options, moved):
 
 @GRIDS
 @FORMATS
-def test_rational_polynomials(engine, source, name, options, moved):
+def test_rational_polynomials(model, source, name, options, moved):
     one, east, south = np.eye(20)[0].tolist(), np.eye(20)[1].tolist(), (-np.eye(20)[2]).tolist()
     rpcs = RPC(0, 100, 50, 0.1, one, south, 10, 10, 10, 0.1, one, east, 15, 15)
     write(source, FRAME, rpcs=rpcs)
-    with upscaled(engine, source, name, **options) as after:
+    with upscaled(model, source, name, **options) as after:
         y, x = RPCTransformer(rpcs).rowcol(10.03, 50.02, op=float)
         found = RPCTransformer(after.rpcs).rowcol(10.03, 50.02, op=float)
         assert found[::-1] == pytest.approx(moved(x, y))

@@ -45,7 +45,7 @@ def test_overviews_average_the_ground_alone(engine, source, small_blocks, monkey
     with rasterio.open(write(source, frame, nodata=0 if gaps == "nodata" else None), "r+") as file:
         if gaps == "mask":
             file.write_mask(GROUND)
-    with upscaled(engine, source, output_scale=4) as result:
+    with upscaled(engine, source) as result:
         assert result.overviews(1) == [2, 4, 8]
         full = pixels(result, indexes=[1, 2, 3], masked=True)
     for level, factor in enumerate((2, 4, 8)):

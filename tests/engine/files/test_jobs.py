@@ -92,14 +92,14 @@ def test_a_folder_never_mixes_two_runs_unasked(engine, folder, tmp_path, change)
     second = Engine("compact") if change == "model" else engine
     if change == "input":
         os.utime(folder / "a.png", (0, 0))
-    options = {"output_scale": 2} if change == "settings" else {}
+    options = {"bands": (1,)} if change == "settings" else {}
     with pytest.raises(InputError, match=r"files failed \(a.png"):
         second.process(folder, tmp_path / "out", **options)
     assert (tmp_path / "out/a.png").read_bytes() == before
 
 
 def test_an_interrupted_overwrite_goes_on_from_where_it_was(engine, folder, tmp_path):
-    engine.process(folder, tmp_path / "out", output_scale=2)
+    engine.process(folder, tmp_path / "out", window=(0, 0, 9, 9))
 
     def interrupt(fraction):
         if fraction > 0.9:

@@ -97,9 +97,9 @@ def test_exif_changes_only_where_it_counts_pixels(engine, tmp_path):
     assert after.info["comment"].startswith(b"flight 7\nRS_ENGINE: rs-engine, model tiny")
 
 
-def test_a_window_moves_the_principal_point(engine, tmp_path):
+def test_a_window_moves_the_principal_point(doubler, tmp_path):
     Image.fromarray(FRAME).save(tmp_path / "in.jpg", xmp=XMP.format(10, "10,10,1,2", 9).encode())
-    engine.process(tmp_path / "in.jpg", tmp_path / "out.jpg", window=(6, 0, 10, 8), output_scale=2)
+    doubler.process(tmp_path / "in.jpg", tmp_path / "out.jpg", window=(6, 0, 10, 8))
     assert Image.open(tmp_path / "out.jpg").info["xmp"].decode() == XMP.format(20, "20,20,-4,8", 6)
 
 

@@ -132,7 +132,6 @@ def plain(path):
         (plain, "out.png", {"cog": True}, "for GeoTIFF"),
         (plain, "out.tif", {"window": (5, 5, 5, 1)}, "does not lie inside"),
         (plain, "out.tif", {"bands": (0,)}, "bands 1 to 5"),
-        (plain, "out.tif", {"output_scale": 3}, "output scale"),
         (plain, "out.tif", {"value_range": (5, 5)}, "a range"),
     ],
 )

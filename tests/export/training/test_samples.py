@@ -52,7 +52,7 @@ def test_a_mask_turns_and_zooms_with_its_image(tmp_path):
     for folder, array in (("images", np.where(cloud, 200, 30)), ("masks", cloud * 255)):
         (tmp_path / folder).mkdir()
         Image.fromarray(array.astype(np.uint8)).save(tmp_path / folder / "a.png")
-    samples = CloudSamples(Imagery(labelled_images(tmp_path), 86, rgb=True), None, 64, seed=0)
+    samples = CloudSamples(Imagery(labelled_images(tmp_path), 86, rgb=True), None, 0, 64, seed=0)
     for image, mask in (samples[i] for i in range(10)):
         bright = image[0] > (int(image[0].min()) + int(image[0].max())) / 2
         assert image.shape == (3, 64, 64)

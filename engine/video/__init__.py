@@ -1,0 +1,1 @@
+"""rs-stream: video through the engine, with its sound and telemetry in step."""

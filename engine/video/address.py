@@ -1,0 +1,44 @@
+"""Where video comes from or goes to: a file, a camera or a network address."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+
+from rs_engine.errors import EngineError
+from rs_engine.redaction import without_secrets
+
+
+class Address:
+    def __init__(self, text: str) -> None:
+        found = re.match(r"([a-zA-Z][a-zA-Z\d+.-]+)://", text)
+        self.scheme = found[1].lower() if found else None
+        self.text, self.path = text, None if found else Path(text)
+
+    def __str__(self) -> str:
+        return without_secrets(self.text)
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    @property
+    def for_ffmpeg(self) -> str:
+        """A file's name is made absolute, so that a colon in it is not taken for a protocol."""
+        return str(self.path.absolute()) if self.path else self.text
+
+
+def reason(error: Exception) -> str:
+    """Without the address, which FFmpeg's errors carry whole."""
+    if isinstance(error, av.ExitError):
+        return "no signal"
+    return without_secrets(getattr(error, "strerror", None) or str(error))
+
+
+@contextmanager
+def ffmpeg_errors_as(kind: type[EngineError], context: str) -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise kind(f"{context} ({reason(error)})") from None
