@@ -97,16 +97,14 @@ class Engine:
         `roi` is the left, top, width and height of the only part wanted. A GPU array gives one
         of its own kind, ordered on `stream`. A cloud model gives an (H, W) mask, 1 for cloud.
         """
-        return _timed(self.pipeline, self._meter, time.perf_counter(), frame, out, roi, stream)()
+        return self._start(time.perf_counter(), frame, out, roi, stream)()
 
     def map(
         self, frames: Iterable[Pixels], *, roi: Roi | None = None, stream: Any = None
     ) -> Iterator[Pixels]:
         """Results in order. On a GPU it reads two frames ahead, to overlap their transfers."""
-        start = partial(_timed, self.pipeline, self._meter)
-        started = (start(time.perf_counter(), frame, None, roi, stream) for frame in frames)
-        # A generator of this method's own, so that the engine lives as long as it does.
-        yield from in_order(started, self.runner.depth)
+        started = (self._start(time.perf_counter(), frame, None, roi, stream) for frame in frames)
+        return in_order(started, self.runner.depth)
 
     def submit(
         self,
@@ -120,7 +118,7 @@ class Engine:
 
         If the queue is full it waits or, with `drop_frames`, drops the oldest frame in it.
         """
-        start = partial(_timed, self.pipeline, self._meter, time.perf_counter())
+        start = partial(self._start, time.perf_counter())
         if is_on_gpu(frame) or is_on_gpu(out):
             wait = start(frame, out, roi, stream)  # here, in its place on the caller's stream
             return self._queue.put(lambda: wait, is_started=True)
@@ -175,6 +173,24 @@ class Engine:
         """Finishes what was submitted, then frees the model and the device. Results stay valid."""
         self._close()
 
+    def _start(
+        self, since: float, frame: Any, out: Any, roi: Roi | None, stream: Any
+    ) -> Callable[[], Pixels]:
+        """The function that it gives keeps the engine alive."""
+        if is_on_gpu(frame) or is_on_gpu(out):
+            wait = start_on_gpu(self.pipeline, frame, out, roi, stream)
+        elif self.info.task == "clouds":
+            wait = _start_mask(self.pipeline, frame, out, roi)
+        else:
+            wait = self.pipeline.start(frame, roi=roi, out=out)
+
+        def finish() -> Pixels:
+            result: Pixels = wait()
+            self._meter.finished(time.perf_counter() - since)
+            return result
+
+        return finish
+
     def _worker(self) -> "Worker":
         from rs_engine.jobs.record import Worker
 
@@ -192,31 +208,6 @@ class Engine:
             f"{self._name}{job} on {self.runner.device_name}: "
             f"backend {self.backend}, {self.precision}, tiles up to {self.tile} px"
         )
-
-
-def _timed(
-    pipeline: Pipeline,
-    meter: Meter,
-    since: float,
-    frame: Any,
-    out: Any,
-    roi: Roi | None,
-    stream: Any,
-) -> Callable[[], Pixels]:
-    """Not a method: a frame in the queue must not keep a forgotten engine from closing."""
-    if is_on_gpu(frame) or is_on_gpu(out):
-        wait = start_on_gpu(pipeline, frame, out, roi, stream)
-    elif pipeline.info.task == "clouds":
-        wait = _start_mask(pipeline, frame, out, roi)
-    else:
-        wait = pipeline.start(frame, roi=roi, out=out)
-
-    def finish() -> Pixels:
-        result: Pixels = wait()
-        meter.finished(time.perf_counter() - since)
-        return result
-
-    return finish
 
 
 def _start_mask(

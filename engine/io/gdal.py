@@ -23,6 +23,7 @@ _SETTINGS = {
     "CPL_VSIL_CURL_ALLOWED_FILENAME": "none",
     "GDAL_HTTP_PROXY": "offline://rs-engine",
     "GDAL_HTTPS_PROXY": "offline://rs-engine",
+    "VRT_NUM_THREADS": 1,  # GDAL's own threads would not see the settings above
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": False,  # that path does not report a truncated file
     "GDAL_TIFF_INTERNAL_MASK": True,
 }

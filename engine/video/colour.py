@@ -1,28 +1,16 @@
 """Between a video's own pixels and the network's RGB, keeping its matrix, range and depth."""
 
 import av
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from rs_engine.pixels import Pixels
 
 # By the numbers that ITU-T H.273 gives them.
 _BT709, _UNSPECIFIED, _BT601 = 1, 2, 6
-_MATRICES = {
-    _BT709: Colorspace.ITU709,
-    4: Colorspace.FCC,
-    5: Colorspace.ITU601,
-    _BT601: Colorspace.ITU601,
-    7: Colorspace.SMPTE240M,
-    9: Colorspace.BT2020,
-    10: Colorspace.BT2020,
-}
-# The quick defaults darken the picture by a level each way.
-_EXACT = (
-    Interpolation.BILINEAR
-    | Interpolation.ACCURATE_RND
-    | Interpolation.FULL_CHR_H_INT
-    | Interpolation.FULL_CHR_H_INP
-)
+_MATRICES = (_BT709, 4, 5, _BT601, 7, 9)
+# swscale's bilinear, full chroma out and in, and accurate rounding, which PyAV 17 does not name.
+# The quick defaults darken the picture by a level.
+_EXACT = 0x2 | 0x2000 | 0x4000 | 0x40000
 
 
 class Colour:
@@ -51,12 +39,12 @@ class Colour:
 
     def to_rgb(self, picture: av.VideoFrame) -> Pixels:
         """uint8 or, for deep video, float32 in [0, 1]."""
+        picture.colorspace = _matrix_of(picture)  # a conversion takes its matrix from here
         rgb = self._inwards.reformat(
             picture,
             self.width,
             self.height,
             self._rgb,
-            src_colorspace=_MATRICES[_matrix_of(picture)],
             src_color_range=_range_of(picture),
             dst_color_range=ColorRange.JPEG,
             interpolation=_EXACT,
@@ -66,10 +54,10 @@ class Colour:
     def from_rgb(self, pixels: Pixels, layout: str) -> av.VideoFrame:
         wrap = av.VideoFrame.from_ndarray if self.is_deep else av.VideoFrame.from_numpy_buffer
         rgb = wrap(pixels, self._rgb)
+        rgb.colorspace = self._matrix
         picture = self._outwards.reformat(
             rgb,
             format=layout,
-            dst_colorspace=_MATRICES[self._matrix],
             src_color_range=ColorRange.JPEG,
             dst_color_range=self._range,
             interpolation=_EXACT,

@@ -169,7 +169,7 @@ class Source:
                 self._latest_decoded = stamp * packet.time_base
             try:
                 pictures = video.decode(packet)
-            except av.InvalidDataError:
+            except av.FFmpegError:
                 self.damaged_packets += 1
                 continue
             yield from (Frame(self._timed(picture, video.time_base), now) for picture in pictures)

@@ -126,11 +126,11 @@ class Stream:
         encoding = Encoding(
             size, source.rate, source.time_base, colour, self.is_live, self.settings.megabits
         )
-        sink = Sink(self.target, source, picture, encoding, self.settings)
-        say(f"{picture.width} x {picture.height} to {size[1]} x {size[0]}, by {sink.encoder}")
         if self.is_live:
             dtype = np.float32 if colour.is_deep else np.uint8
             self.engine.warmup(picture.height, picture.width, dtype=dtype, roi=self.roi)
+        sink = Sink(self.target, source, picture, encoding, self.settings)
+        say(f"{picture.width} x {picture.height} to {size[1]} x {size[0]}, by {sink.encoder}")
         return sink, colour
 
     def _write(self, sink: Sink, frame: Frame, before: Pixels, upscaled: Future[Pixels]) -> None:

@@ -17,7 +17,8 @@ _log = logging.getLogger(__name__)
 
 _SMALLEST_CELL = 256
 _KEPT_APART, _MOST_KEPT_APART = 0.05, 256  # of the cells
-_MOST_PIXELS_HELD = 400_000_000  # the images beyond are read a patch at a time
+_MOST_BYTES_HELD = 2 << 30  # the images beyond are read a patch at a time
+_READING_OVERHEAD = 8  # a deep image passes through floats on its way to 8 bits
 _ATTEMPTS = 2000  # for one patch: most of an orthomosaic's rectangle can be empty
 _OVERVIEW = (256, 256)
 
@@ -41,7 +42,9 @@ class _Image:
             pixels, valid = scene.read_bytes(size=tuple(np.minimum(self.size, _OVERVIEW)))
         self.grid = np.maximum(self.size // cell, 1)
         self.overview = self._chosen(pixels)[valid][::13].copy()
-        self._held = self._from_disk(None) if self.size.prod() <= room else None
+        needed = int(self.size.prod()) * (pixels.shape[2] + 2)
+        self.bytes_held = needed if needed <= room // _READING_OVERHEAD else 0
+        self._held = self._from_disk(None) if self.bytes_held else None
 
     def read(self, corner: Pixels, side: int) -> Patch | None:
         """None if any of it is missing."""
@@ -75,7 +78,7 @@ class Imagery:
 
     def __init__(self, files: dict[Path, Path | None], side: int, *, rgb: bool = False) -> None:
         self._images: list[_Image] = []
-        room, small = _MOST_PIXELS_HELD, 0
+        room, small = _MOST_BYTES_HELD, 0
         for path, mask in files.items():
             try:
                 image = _Image(path, mask, max(side, _SMALLEST_CELL), room, rgb)
@@ -88,7 +91,7 @@ class Imagery:
                 small += 1
             elif len(image.overview):
                 self._images.append(image)
-                room -= int(image.size.prod()) if image.size.prod() <= room else 0
+                room -= image.bytes_held
         if small:
             _log.warning("leaving out %d images smaller than a patch of %d px", small, side)
         self._starts = np.cumsum([0, *(image.grid.prod() for image in self._images)])

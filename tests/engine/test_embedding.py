@@ -1,5 +1,4 @@
 import asyncio
-import gc
 import subprocess
 import sys
 import threading
@@ -87,13 +86,14 @@ def test_a_full_queue_otherwise_makes_the_caller_wait(gate):
     assert engine.stats.frames == 2
 
 
-def test_a_forgotten_engine_frees_its_thread():
-    before, engine = threading.active_count(), exact()
-    engine.submit(FRAME).result()
-    gone = weakref.ref(engine)
+def test_a_forgotten_engine_finishes_its_frame_and_frees_its_thread():
+    before = set(threading.enumerate())
+    engine = exact()
+    future, gone = engine.submit(FRAME), weakref.ref(engine)
+    (thread,) = set(threading.enumerate()) - before
     del engine
-    gc.collect()
-    assert (gone(), threading.active_count()) == (None, before)
+    thread.join(30)
+    assert (future.result().shape, gone(), thread.is_alive()) == ((160, 224, 3), None, False)
 
 
 @pytest.mark.parametrize("frame", [FRAME, FRAME[..., 0], FRAME.astype(np.uint16) * 99])

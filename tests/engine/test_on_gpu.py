@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rs_engine import DriftError, Engine, libraries
-from rs_engine.backends.fused import conv_launch, plan
+from rs_engine.backends.fused import launches
 from rs_engine.drift import reference_pipeline
 from rs_engine.loading import READY_MODELS, load_model
 from rs_engine.metrics import psnr
@@ -29,7 +29,7 @@ def backend(request, monkeypatch):
         return "tensorrt"
     if request.param == "portable":
         monkeypatch.setattr(
-            plan, "launches_for", lambda convs, _: list(map(conv_launch.PortableLaunch, convs))
+            launches, "HopperLaunch", lambda conv, *_, **__: launches.PortableLaunch(conv)
         )
     return "fused"
 
@@ -45,7 +45,7 @@ def test_matches_onnx_runtime(backend, tmp_path, build):
             assert largest_difference(255 * engine(frame / 255), expected) < 0.6
 
 
-@pytest.mark.parametrize("model", READY_MODELS)
+@pytest.mark.parametrize("model", ["compact", "tiny"])
 def test_ready_models_whole_and_in_batched_tiles(backend, model):
     frame = picture(333, 517)
     expected = np.rint(reference(READY_MODELS[model], frame))
@@ -80,7 +80,7 @@ def test_cuda_takes_what_fused_cannot(backend, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["fused", "portable", "tensorrt"], indirect=True)
-@pytest.mark.parametrize("model", [graphs.srvgg, graphs.dense, *READY_MODELS])
+@pytest.mark.parametrize("model", [graphs.srvgg, graphs.dense, "compact", "tiny"])
 def test_int8_computes_what_the_graph_defines(backend, tmp_path, model):
     path = model if model in READY_MODELS else graphs.write_int8(graphs.write(tmp_path, model))
     exact = reference_pipeline(load_model(path, "int8"))
@@ -90,3 +90,25 @@ def test_int8_computes_what_the_graph_defines(backend, tmp_path, model):
                 assert psnr(engine(frame), exact.start(frame)()) > 43
             with engine.runner.using_plan() as plan:
                 assert plan.int8_layers() != 0
+
+
+def test_the_cloud_model(backend):
+    (frame,) = generated_tiles(1, 131, 203, 3)
+    with Engine("cloud_gan", backend=backend, precision="fp16") as engine:
+        chances = engine.pipeline.start(frame)()
+    assert psnr(chances, reference_pipeline(load_model("cloud_gan")).start(frame)()) > 45
+
+
+def test_torch_tensors_stay_on_the_gpu_and_in_order_on_their_stream():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this build of torch has no GPU")
+    frame, stream = picture(333, 517), torch.cuda.Stream()
+    with Engine("compact", bgr=True, output_scale=2) as engine, torch.cuda.stream(stream):
+        tensor = torch.tensor(frame, device="cuda")
+        out = torch.empty((666, 1034, 3), dtype=torch.uint8, device="cuda")
+        future = engine.submit(255 - tensor, out=out, stream=stream)
+        inverted, plain = out.clone(), engine(tensor)
+        assert future.result() is out
+        assert largest_difference(plain.cpu().numpy(), engine(frame)) == 0
+        assert largest_difference(inverted.cpu().numpy(), engine(255 - frame)) == 0

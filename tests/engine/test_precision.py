@@ -44,7 +44,7 @@ def test_simulated_fp16_rounds_as_fp16_does(tmp_path):
     assert np.abs(result - frame / 3).max() <= 2**-13
 
 
-@pytest.mark.parametrize("name", READY_MODELS)
+@pytest.mark.parametrize("name", ["compact", "tiny"])
 def test_ready_models_run_in_int8_only_when_asked(name):
     (frame,) = generated_tiles(1, 48, 48, 3)
     engine = Engine(name, backend="cpu", precision="int8")

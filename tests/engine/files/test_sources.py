@@ -55,7 +55,9 @@ def test_a_mosaic_is_one_picture_and_its_tiles_are_safe(engine, tmp_path):
 
 
 @pytest.mark.parametrize("prefix", ["", "/vsicurl/"])
-def test_a_file_that_names_a_server_reaches_none(engine, tmp_path, prefix):
+def test_a_file_that_names_a_server_reaches_none(engine, tmp_path, prefix, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"{prefix}http://127.0.0.1:{server.getsockname()[1]}/a.tif"
         warped = (

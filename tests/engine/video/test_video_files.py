@@ -10,6 +10,7 @@ from PIL import Image
 
 from rs_engine import EngineError
 from rs_engine.video import encoders
+from rs_engine.video.colour import Colour
 from support.graphs import largest_difference
 from support.videos import (
     TICK,
@@ -109,6 +110,12 @@ def test_colours_tags_and_shape_are_kept(tmp_path, layout, matrix, full_range):
         np.frombuffer(p, dtype).reshape(p.height, -1)[:, : p.width].mean() for p in after.planes
     ]
     assert found == pytest.approx(levels, abs=1.2)
+    (before,) = read(tmp_path / "in.mp4").pictures
+    luma, _, red = np.divide(levels, 4 if deep else 1) - (0 if full_range else 16, 128, 128)
+    luma, red = (luma / 255, red / 255) if full_range else (luma / 219, red / 224)
+    expected = luma + 2 * (1 - {1: 0.2126, 9: 0.2627}.get(matrix, 0.299)) * red
+    shown = Colour(before, (128, 192)).to_rgb(before)[..., 0].mean() / (1 if deep else 255)
+    assert shown == pytest.approx(expected, abs=0.004)
 
 
 def test_an_unstated_matrix_is_stated_when_the_new_size_would_change_the_guess(tmp_path):

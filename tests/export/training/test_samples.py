@@ -14,7 +14,7 @@ from support.rasters import write
 
 @pytest.mark.parametrize("held", [0, 10**9], ids=["from disk", "from memory"])
 def test_validation_ground_is_never_trained_on_and_nodata_never_shown(tmp_path, monkeypatch, held):
-    monkeypatch.setattr(imagery, "_MOST_PIXELS_HELD", held)
+    monkeypatch.setattr(imagery, "_MOST_BYTES_HELD", held)
     y, x = np.indices((780, 780)) // 4 + 1
     places = np.dstack([y, x, y]).astype(np.uint8)
     places[:, :200] = 0
