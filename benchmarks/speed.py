@@ -8,8 +8,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
 
-import numpy as np
-
 from rs_bench import ours
 from rs_bench.contenders import our_forms
 from rs_bench.measurement import Contender, Row, steady_state
@@ -81,7 +79,7 @@ def _measure(opening: Opening, pixels: int, reference: Pixels, seconds: float) -
     rows, start = [], time.perf_counter()
     with opening() as contender:
         warm_up = time.perf_counter() - start
-        drift = Drift.between([np.atleast_3d(contender.result)], [np.atleast_3d(reference)]).mean
+        drift = Drift.between([contender.result], [reference]).mean
         for scope, timer in contender.timers.items():
             times = steady_state(timer, seconds)
             median, who = statistics.median(times), (contender.name, contender.precision, scope)

@@ -33,7 +33,8 @@ class Drift:
     @classmethod
     def between(cls, results: Iterable[Pixels], references: Iterable[Pixels]) -> "Drift":
         psnrs, largest = [], 0
-        for result, reference in zip(results, references, strict=True):
+        for pair in zip(results, references, strict=True):
+            result, reference = map(np.atleast_3d, pair)
             psnrs.append(min(IDENTICAL, psnr(result, reference)))
             largest = max(largest, int(np.abs(result.astype(np.int16) - reference).max()))
         return cls(tuple(psnrs), largest)

@@ -96,6 +96,14 @@ def test_cloud_gan_finds_clouds_and_nothing_else(real_data):
     assert ours["called cloud in clear"] < 0.01
 
 
+def test_cloud_gan_gives_nearly_the_same_mask_in_int8(real_data):
+    scenes = [
+        np.asarray(Image.open(path)) for path in sorted(real_data.glob("clouds/test/images/*"))
+    ]
+    exact, quick = (Engine("cloud_gan", backend="cpu", precision=p) for p in ("fp32", "int8"))
+    assert np.mean([exact(scene) == quick(scene) for scene in scenes[::3]]) > 0.99
+
+
 def test_bicubic_scores_on_set5_as_it_is_published(real_data):
     judge = UpscalerJudge(real_data / "set5/HR", real_data / "set5/LR_x4", 4, True, None)
     assert judge.scores.rows["bicubic"]["PSNR"] == pytest.approx(28.42, abs=0.02)

@@ -50,6 +50,15 @@ def test_cloud_gan_gives_a_mask_of_the_inputs_size(shape):
     assert (mask.shape, mask.dtype, mask.max() <= 1) == (shape[:2], np.uint8, True)
 
 
+def test_a_cloud_model_passes_the_first_load_check_in_batches(
+    by_redness, fake_gpu, checks_on_first_load
+):
+    fake_gpu.memory = 3 << 20
+    with Engine(by_redness, backend="fused", tile=96) as engine:
+        assert engine.pipeline.largest.batch > 1
+        assert np.array_equal(engine(FRAME[:9, 100:140]), CLOUD[:9, 100:140])
+
+
 def test_cloud_gan_tiles_without_seams():
     frame = bicubic(picture(8, 300), 32, 1200)
     whole, tiled = (Engine("cloud_gan", backend="cpu", tile=t) for t in (1216, 512))
