@@ -8,7 +8,7 @@ from rasterio.enums import ColorInterp
 
 from rs_engine.pixels import Pixels
 
-_COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+COLOURS = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 # Sentinel-2 and Landsat 8 and 9 number them alike.
 _NAMES = (r"red|(sr_)?b0?4", r"green|(sr_)?b0?3", r"blue|(sr_)?b0?2")
 
@@ -22,8 +22,8 @@ def visible(meanings: Sequence[ColorInterp], descriptions: Sequence[str | None])
     # Names come first: GDAL tags any three 8-bit bands as red, green and blue.
     if all(named):
         return [places[0] for places in named]
-    if all(colour in meanings for colour in _COLOURS):
-        return [meanings.index(colour) for colour in _COLOURS]
+    if all(colour in meanings for colour in COLOURS):
+        return [meanings.index(colour) for colour in COLOURS]
     return list(range(3 if len(meanings) >= 3 else 1))
 
 

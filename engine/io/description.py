@@ -9,7 +9,7 @@ import numpy as np
 from rasterio.enums import ColorInterp
 
 from rs_engine.clouds import NO_DATA
-from rs_engine.io.bands import visible
+from rs_engine.io.bands import COLOURS
 from rs_engine.io.gdal import create_tiff
 from rs_engine.io.georeference import Grid, georeference_on
 from rs_engine.io.photo_metadata import PhotoMetadata, photo_metadata_on
@@ -44,6 +44,7 @@ class Description:
     size: tuple[int, int]  # height and width
     dtype: DType
     bands: tuple[Band, ...]
+    visible: list[int]  # the places of grey, or of red, green and blue in that order
     nodata: float | None
     has_mask: bool  # one for all bands, apart from alpha and nodata
     georeference: dict[str, Any]
@@ -69,6 +70,7 @@ class Description:
             grid.output_size,
             scene.dtype,
             bands,
+            [numbers.index(scene.bands[i]) for i in scene.visible],
             scene.nodata,
             scene.has_mask,
             georeference_on(grid, raster),
@@ -84,6 +86,7 @@ class Description:
             picture,
             dtype=np.dtype(np.uint8),
             bands=(Band(ColorInterp.gray, "0 clear, 1 cloud"),),
+            visible=[0],
             nodata=NO_DATA,
             has_mask=False,
             photo=picture.photo.without_colours(),
@@ -100,17 +103,10 @@ class Description:
         """The places of the other bands."""
         return [i for i in range(len(self.bands)) if i != self.alpha]
 
-    @property
-    def visible(self) -> list[int]:
-        """The places of grey, or of red, green and blue in that order."""
-        bands = [self.bands[i] for i in self.colours]
-        found = visible([band.meaning for band in bands], [band.description for band in bands])
-        return [self.colours[i] for i in found]
-
     def write_template(self, path: Path, **options: Any) -> None:
         """A TIFF of one pixel, in which GDAL has coded all this, and any sidecars it needed."""
         meanings = [band.meaning for band in self.bands]
-        is_rgb = meanings[:3] == [ColorInterp.red, ColorInterp.green, ColorInterp.blue]
+        is_rgb = tuple(meanings[:3]) == COLOURS
         options = {"photometric": "rgb" if is_rgb else "minisblack"} | options | self.georeference
         size = {"width": 1, "height": 1, "count": len(self.bands)}
         with create_tiff(

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 
@@ -13,52 +12,26 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from rs_engine.errors import InputError, reported_as
-from rs_engine.io.bands import is_coverage, visible
+from rs_engine.io import sampling
+from rs_engine.io.area import Area
+from rs_engine.io.bands import COLOURS, is_coverage, visible
 from rs_engine.io.gdal import open_raster
+from rs_engine.io.limits import check_header
 from rs_engine.patterns import as_bytes
 from rs_engine.pixels import Pixels
 from rs_engine.values import ValueRange
 
 _log = logging.getLogger(__name__)
 
-LONGEST_SIDE, MOST_PIXELS, MOST_BANDS = 1_000_000, 10**10, 512
-
-_SAMPLE_VALUES = 1 << 22
-_CHIPS_A_SIDE = 16
 _LEAST_SAMPLED_SHARE = 0.01
 _TRUE_ALPHA_DRIVERS = ("PNG", "WEBP", "BMP")
-
-
-@dataclass(frozen=True)
-class Area:
-    """Part of a scene. All are (H, W, bands)."""
-
-    pixels: Pixels  # without alpha
-    valid: Pixels | None  # in one band, or in one for each; None if all is
-    alpha: Pixels | None
-
-    def __getitem__(self, part: tuple[slice, slice]) -> "Area":
-        valid, alpha = (None if x is None else x[part] for x in (self.valid, self.alpha))
-        return Area(self.pixels[part], None if valid is None or valid.all() else valid, alpha)
-
-    @cached_property
-    def footprint(self) -> Pixels:
-        """(H, W): where any band is valid."""
-        if self.valid is None:
-            return np.ones(self.pixels.shape[:2], bool)
-        return np.asarray(np.logical_or.reduce(np.moveaxis(self.valid, 2, 0)))
-
-    def values(self) -> Pixels:
-        """The valid ones, in one row."""
-        valid = np.broadcast_to(True if self.valid is None else self.valid, self.pixels.shape)
-        return np.asarray(self.pixels[valid])
 
 
 class Scene:
     """`chosen` picks bands, counted from 1, and takes the first three for red, green and blue."""
 
     def __init__(self, raster: DatasetReader, name: str, chosen: Sequence[int] | None) -> None:
-        _check(raster, name, chosen or ())
+        check_header(raster, name, chosen or ())
         self.raster, self.name = raster, name
         self.height, self.width = int(raster.height), int(raster.width)
         self.meanings: dict[int, ColorInterp] = dict(
@@ -69,10 +42,12 @@ class Scene:
         if not self.bands:
             raise InputError(f"band {self.alpha} of {name} is its transparency: choose others")
         self.dtype = np.result_type(*(raster.dtypes[band - 1] for band in self.bands))
-        self.visible = visible(
-            [ColorInterp.undefined if chosen else self.meanings[band] for band in self.bands],
-            [None if chosen else raster.descriptions[band - 1] for band in self.bands],
-        )
+        if len(self.bands) >= len(COLOURS) and chosen:
+            self.meanings = dict.fromkeys(self.meanings, ColorInterp.undefined)
+            self.meanings |= dict(zip(self.bands, COLOURS, strict=False))
+            self.meanings |= {self.alpha: ColorInterp.alpha} if self.alpha else {}
+        names = [None if chosen else raster.descriptions[band - 1] for band in self.bands]
+        self.visible = visible([self.meanings[band] for band in self.bands], names)
         flags = [set(raster.mask_flag_enums[band - 1]) for band in self.bands]
         self._reads_masks = any(not f & {MaskFlags.all_valid, MaskFlags.alpha} for f in flags)
         self._has_one_mask = all(MaskFlags.per_dataset in f for f in flags)
@@ -83,9 +58,8 @@ class Scene:
         )
         declared = [raster.nodatavals[band - 1] for band in self.bands]
         if any(f >= {MaskFlags.per_dataset, MaskFlags.nodata} for f in flags):
-            declared = [None] * len(
-                declared
-            )  # only the whole colour is nodata, and the mask has it
+            # Only the whole colour is nodata, and the mask has it.
+            declared = [None] * len(declared)
         elif raster.driver == "SENTINEL2":
             declared = [0.0] * len(declared)  # it states this in its tags alone
         self._nodata_values = declared
@@ -98,10 +72,10 @@ class Scene:
     @cached_property
     def sample(self) -> Area:
         """From all over the scene, at a cost that does not grow with it."""
-        parts = self._sampled(len(self.bands))
+        parts = sampling.chips(self.height, self.width, len(self.bands))
         areas = [self.read(*part) for part in parts]
         if len(parts) > 1 and np.mean([a.footprint.mean() for a in areas]) < _LEAST_SAMPLED_SHARE:
-            areas = [self.read(None, self._fitted(_SAMPLE_VALUES // len(self.bands)))]
+            areas = [self.read(*sampling.reduced_whole(self.height, self.width, len(self.bands)))]
         valid = [
             np.broadcast_to(True if a.valid is None else a.valid, a.pixels.shape) for a in areas
         ]
@@ -129,9 +103,8 @@ class Scene:
                 tests.append(masks.transpose(1, 2, 0) != 0)
         if self.nodata is not None:
             empty = pixels == np.array(self._nodata_values, float)
-            pixels[empty] = (
-                self.nodata if empty.any() else 0
-            )  # a GeoTIFF has one value for all bands
+            if empty.any():
+                pixels[empty] = self.nodata  # a GeoTIFF has one value for all bands
             tests.append(~empty)
         if self.dtype.kind == "f":
             tests.append(np.isfinite(pixels))
@@ -179,70 +152,21 @@ class Scene:
         tagged = [band for band, meaning in self.meanings.items() if meaning == ColorInterp.alpha]
         alpha = None
         for band in tagged:
-            with reported_as(InputError, f"{self.name} is truncated or damaged"):
-                is_alpha = alpha is None and (
-                    self.raster.driver in _TRUE_ALPHA_DRIVERS
-                    or is_coverage(
-                        np.hstack(
-                            [
-                                self.raster.read(band, window=w, out_shape=s)
-                                for w, s in self._sampled(1)
-                            ]
-                        )
-                    )
-                )
-            if is_alpha:
+            if alpha is None and (self.raster.driver in _TRUE_ALPHA_DRIVERS or self._covers(band)):
                 alpha = band
             else:
                 _log.warning("band %d of %s is tagged as alpha, but holds data", band, self.name)
                 self.meanings[band] = ColorInterp.undefined
         return alpha
 
-    def _sampled(self, bands: int) -> list[tuple[Window | None, tuple[int, int] | None]]:
-        """A grid of chips: without overviews, a reduced read would decode the whole scene."""
-        pixels = _SAMPLE_VALUES // bands
-        if self.height * self.width <= 4 * pixels:
-            return [(None, self._fitted(pixels))]
-        side = int(pixels**0.5) // _CHIPS_A_SIDE
-        height, width = min(side, self.height), min(side, self.width)
-        tops, lefts = (
-            np.unique(np.linspace(0, length - chip, _CHIPS_A_SIDE).astype(int))
-            for length, chip in ((self.height, height), (self.width, width))
-        )
-        return [(Window(left, top, width, height), None) for top in tops for left in lefts]
-
-    def _fitted(self, pixels: int) -> tuple[int, int]:
-        share = min(1, (pixels / (self.height * self.width)) ** 0.5)
-        return max(1, int(self.height * share)), max(1, int(self.width * share))
+    def _covers(self, band: int) -> bool:
+        parts = sampling.chips(self.height, self.width, 1)
+        with reported_as(InputError, f"{self.name} is truncated or damaged"):
+            values = [self.raster.read(band, window=part, out_shape=size) for part, size in parts]
+        return is_coverage(np.hstack(values))
 
 
 @contextmanager
 def open_scene(source: str | PathLike[str], bands: Sequence[int] | None = None) -> Iterator[Scene]:
     with open_raster(source) as raster:
         yield Scene(raster, str(source), bands)
-
-
-def _check(raster: DatasetReader, name: str, chosen: Sequence[int]) -> None:
-    height, width, count = raster.height, raster.width, len(chosen) or raster.count
-    if (
-        max(height, width) > LONGEST_SIDE
-        or height * width > MOST_PIXELS
-        or not 0 < count <= MOST_BANDS
-    ):
-        raise InputError(
-            f"{name} is {width} x {height} with {count} bands, and the limits are "
-            f"{LONGEST_SIDE:,} a side, {MOST_PIXELS // 10**9} gigapixels and {MOST_BANDS} bands"
-        )
-    if not set(chosen) <= set(raster.indexes):
-        raise InputError(f"{name} has the bands 1 to {raster.count}: choose from those")
-    if any(
-        raster.colorinterp[band - 1] == ColorInterp.palette for band in chosen or raster.indexes
-    ):
-        raise InputError(
-            f"{name} has a palette, so its values may be classes, and upscaling would invent new "
-            "ones: if it is a picture, expand it to RGB first"
-        )
-    if any(dtype.startswith("complex") for dtype in raster.dtypes):
-        raise InputError(f"{name} holds complex numbers: convert them to amplitudes first")
-    if raster.tags(ns="IMAGE_STRUCTURE").get("SOURCE_COLOR_SPACE") in ("CMYK", "YCbCrK"):
-        raise InputError(f"{name} is CMYK: convert it to RGB first")

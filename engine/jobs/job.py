@@ -1,26 +1,22 @@
 """One input and one output: checked before any work, cut into blocks, and put together."""
 
-import os
-import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import product
 from math import lcm
 from pathlib import Path
 
 import numpy as np
-from rasterio.windows import Window
 
 from rs_engine.errors import OutputError, reported_as
 from rs_engine.frames import region_of, size_of
 from rs_engine.io.atomic import atomic_path
 from rs_engine.io.description import Description
 from rs_engine.io.formats.choice import format_for
-from rs_engine.io.formats.contract import Picture
-from rs_engine.io.gdal import local_files
+from rs_engine.io.formats.contract import OWN_SIDECARS, Picture
 from rs_engine.io.georeference import Grid
 from rs_engine.io.scene import Scene
+from rs_engine.jobs import preflight
 from rs_engine.jobs.parts import Parts, discard_parts
 from rs_engine.jobs.record import Worker, key_of, record
 from rs_engine.jobs.render import Block, Renderer
@@ -47,7 +43,7 @@ class Job:
         describe = Description.of_cloud_mask if self.is_mask else Description.of_picture
         description = describe(scene, grid, record(workers[0], key))
         self._format = format_for(target, description, options)
-        self._check_inputs_are_safe(scene)
+        preflight.check_inputs_are_safe(scene, self._format)
 
         rows, columns = self._block_size(scene, workers[0])
         self._full_size, self._across = rows * grid.scale, -(-grid.width // columns)
@@ -59,10 +55,10 @@ class Job:
         ]
         self._parts = Parts(target, key_of(key, how, rows, columns))
         done = self._parts.done()
-        self._check_room(scene, sum(done.values()))
+        preflight.check_room(scene, self._format, sum(done.values()))
         scene.check_is_whole()
         if scene.may_have_gaps and not self._format.keeps_gaps:
-            self._check_no_gaps(scene)
+            preflight.check_no_gaps(scene, self._format, self.blocks)
 
         value_range = ValueRange(*options.value_range) if options.value_range else scene.value_range
         self.renderer = Renderer(
@@ -96,7 +92,10 @@ class Job:
                     file.write(chunk)
             # Sidecars go first: the output must never be seen without its georeference.
             sidecars = self._format.sidecars(scratch)
-            stale = [path for path in self._format.sidecar_paths if self.target.exists()]
+            # A world file beside no output of this name may be another image's.
+            stale = self._format.sidecar_paths[
+                : None if self.target.exists() else len(OWN_SIDECARS)
+            ]
             if sidecars or any(path.exists() for path in stale):
                 self.target.unlink(missing_ok=True)
             for path in stale:
@@ -127,49 +126,13 @@ class Job:
         side = next(
             (s for s in _BLOCK_SIDES if s <= longest and s**2 <= affordable), _BLOCK_SIDES[-1]
         )
-        return round_up(side, multiple), round_up(side, multiple)
-
-    def _check_inputs_are_safe(self, scene: Scene) -> None:
-        written = [path for path in (self.target, *self._format.sidecar_paths) if path.exists()]
-        for path in written:
-            if any(path.samefile(file) for file in local_files(scene.raster)):
-                raise OutputError(f"{path} is part of the input: choose another output")
-
-    def _check_room(self, scene: Scene, done: int) -> None:
-        """By the least that it could need, so that a job that would fit is never refused."""
-        description, place = self._format.description, self.target.absolute()
-        folder = next(filter(Path.is_dir, place.parents))
-        height, width = description.size
-        size = height * width * len(description.bands) * description.dtype.itemsize
-        least = size * (
-            0.001 if self.is_mask and self._format.least_size < 1 else self._format.least_size
-        )
-        free, largest = shutil.disk_usage(folder).free + done, float("inf")
-        with suppress(AttributeError, OSError, ValueError):  # FAT32, as on memory cards
-            largest = 2 ** os.pathconf(folder, "PC_FILESIZEBITS")
-        # Its blocks and the assembled file lie side by side for a moment.
-        if (2 * least > free or least > largest) and self._format.least_size < 1:
-            least *= max(scene.sample.footprint.mean(), 0.01)
-        if 2 * least > free:
-            raise OutputError(
-                f"{self.target} is {size / 1e9:,.1f} GB before compression and needs at least "
-                f"{2 * least / 1e9:,.1f} GB, but its disk has {free / 1e9:,.1f} GB free: "
-                "see --window, --output-scale and --compress"
-            )
-        if least > largest:
-            raise OutputError(
-                f"the disk of {self.target} takes no file over {largest / 1e9:.1f} GB"
-            )
-
-    def _check_no_gaps(self, scene: Scene) -> None:
-        for block in self.blocks:
-            area = scene.read(Window.from_slices(*block))
-            translucent = area.alpha is not None and area.alpha.min() < 255
-            if translucent or not area.footprint.all():
-                raise OutputError(
-                    f"{self.target} cannot hold the nodata or transparency of {scene.name}: "
-                    "write a .tif or a .png"
-                )
+        rows = side = round_up(side, multiple)
+        while (
+            rows % (2 * multiple) == 0
+            and _cache_bytes(scene, rows + 2 * info.halo) == _CACHE_BYTES[1]
+        ):
+            rows //= 2
+        return rows, side
 
 
 def _cut(whole: slice, size: int) -> Iterator[slice]:

@@ -9,9 +9,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from rs_engine import clouds, gaps
+from rs_engine.io.area import Area
 from rs_engine.io.description import Description
 from rs_engine.io.formats.contract import Picture
-from rs_engine.io.scene import Area, Scene
+from rs_engine.io.scene import Scene
 from rs_engine.pipeline import Pipeline, Progress
 from rs_engine.pixels import Pixels
 from rs_engine.resample import bicubic, cells, repeated

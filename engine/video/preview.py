@@ -26,7 +26,10 @@ from rs_engine.video.monitor import Monitor
 _WIDEST, _CLOUD_WIDTH = 1920, 512
 # However many ask, and however often, this is all the work that they can cause.
 _PICTURE_SECONDS, _CLOUD_SECONDS = 0.1, 2.0
-_POLICY = "default-src 'none'; img-src data:; connect-src 'self'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"  # noqa: E501
+_POLICY = (
+    "default-src 'none'; img-src data:; connect-src 'self'; "
+    "style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+)
 
 
 class _Snapshots:

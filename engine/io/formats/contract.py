@@ -14,6 +14,8 @@ from rs_engine.io.description import Description
 from rs_engine.io.gdal import environment
 from rs_engine.pixels import Pixels
 
+OWN_SIDECARS = (".aux.xml", ".ovr", ".msk")  # each follows a file's whole name
+
 
 class Picture(NamedTuple):
     """One block of the output."""
@@ -48,9 +50,7 @@ class Format(ABC):
     @property
     def sidecar_paths(self) -> list[Path]:
         """All that would describe a file of this name, and so go stale when it is replaced."""
-        return [
-            self.target.with_name(self.target.name + end) for end in (".aux.xml", ".ovr", ".msk")
-        ]
+        return [self.target.with_name(self.target.name + end) for end in OWN_SIDECARS]
 
 
 class PhotoFormat(Format):

@@ -123,8 +123,8 @@ def test_bands_keep_their_meaning_and_the_output_names_its_model(engine, source)
     assert files_in(source.parent) == ["in.tif", "out.tif"]
 
 
-def test_a_replaced_output_loses_its_stale_sidecar(engine, source):
-    upscaled(engine, write(source, FRAME)).close()
+def test_an_output_loses_a_stale_sidecar(engine, source):
+    write(source, FRAME)
     stale = "<PAMDataset><GeoTransform>1, 1, 0, 1, 0, -1</GeoTransform></PAMDataset>"
     source.with_name("out.tif.aux.xml").write_text(stale)
     with upscaled(engine, source) as after:

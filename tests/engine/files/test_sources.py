@@ -10,6 +10,7 @@ import rasterio
 import rasterio.shutil
 
 from rs_engine import EngineError, InputError, OutputError
+from rs_engine.jobs import job
 from support.graphs import largest_difference, picture
 from support.rasters import UTM, files_in, pixels, upscaled_pixels, write
 from support.sentinel import write_product
@@ -39,6 +40,14 @@ def test_blocks_leave_no_seams(engine, source, small_blocks, layout):
         largest_difference(upscaled_pixels(engine, write(source, frame, **layout)), engine(frame))
         <= 1
     )
+
+
+def test_strips_too_wide_to_keep_decoded_get_flatter_blocks(engine, source, monkeypatch, inferred):
+    monkeypatch.setattr(job, "_CACHE_BYTES", (1 << 17, 150_000))
+    frame = picture(300, 40)
+    result = upscaled_pixels(engine, write(source, frame, blockysize=1), cog=True)
+    assert len(inferred) == 5
+    assert largest_difference(result, engine(frame)) <= 1
 
 
 def test_a_mosaic_is_one_picture_and_its_tiles_are_safe(engine, tmp_path):

@@ -6,7 +6,7 @@ import rasterio
 from rasterio.enums import ColorInterp
 
 from rs_engine import Engine
-from rs_engine.io import scene
+from rs_engine.io import sampling, scene
 from rs_engine.metrics import psnr
 from support.graphs import largest_difference, picture
 from support.rasters import by_four, pixels, upscaled, upscaled_pixels, write
@@ -38,7 +38,7 @@ def test_one_range_serves_all_blocks(engine, source, small_blocks):
 
 
 def test_a_large_scenes_range_comes_from_all_over_it(source, monkeypatch):
-    monkeypatch.setattr(scene, "_SAMPLE_VALUES", 1 << 12)
+    monkeypatch.setattr(sampling, "_VALUES", 1 << 12)
     ramp = np.arange(1, 90_001, dtype=np.float32).reshape(300, 300, 1)
     with scene.open_scene(write(source, ramp)) as opened:
         assert (opened.value_range.black, opened.value_range.white) == (1, 90_000)
@@ -89,6 +89,9 @@ def test_bands_are_chosen_by_name_or_by_number(engine, source):
     with upscaled(engine, source, bands=(4, 3, 2)) as result:
         assert result.descriptions == ("B08", "B04", "B03")
         assert np.array_equal(pixels(result), engine(frame[..., [3, 2, 1]]))
+        assert result.colorinterp[0] == ColorInterp.red
+    as_asked = upscaled_pixels(engine, source, "out.png", bands=(1, 2, 3))
+    assert np.array_equal(as_asked, engine(frame[..., :3]))
 
 
 def test_near_infrared_tagged_as_alpha_is_a_band_like_any_other(engine, source):
