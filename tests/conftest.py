@@ -19,6 +19,10 @@ from rs_engine.patterns import generated_tiles
 
 _real_tensorrt = library.load
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Before torch is imported: its threads spin while they wait, and starve the other workers.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @cache
 def _has_gpu():

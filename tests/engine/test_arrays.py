@@ -108,7 +108,7 @@ def test_a_flat_frame_stays_flat(engine):
 @pytest.mark.parametrize(
     ("frame", "cause"),
     [
-        (None, "NumPy array"),
+        (None, "NumPy or GPU array"),
         (np.zeros((0, 4, 3), np.uint8), "not empty"),
         (np.zeros((3, 100, 100), np.uint8), "height, width"),
         (np.zeros((1, 4, 4, 3), np.uint8), "height, width"),

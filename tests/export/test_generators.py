@@ -23,6 +23,7 @@ from rs_export.checkpoints import load_generator, save_generator
 from rs_export.generators.baselines import Fcn, Srgan, Vdsr, bicubic_x4
 from rs_export.generators.edge import EdgeNet, edge_image
 from rs_export.generators.grafting import graft
+from rs_export.generators.rrdb import Rrdb
 from rs_export.generators.wavelet import WaveletNet, haar_merge, haar_split
 from rs_export.training.recipes import RECIPES
 from support.generators import small_generator
@@ -92,6 +93,8 @@ def test_the_fused_kernels_match_in_fp16_with_black_and_white(exported, fake_gpu
 def test_it_builds_as_a_tensorrt_plan(exported, precision):
     pytest.importorskip("tensorrt_rtx")
     generator, path = exported
+    if precision == "int8" and isinstance(generator, Fcn | Rrdb | Srgan | Vdsr):
+        pytest.skip("slow, and made of the same layers as the others")
     source = model = load_model(path)
     side = 64 if generator.task == "clouds" else 12
     tiles = [picture(side, side, seed=i) for i in range(4)]
