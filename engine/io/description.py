@@ -99,6 +99,10 @@ class Description:
         return next((i for i, b in enumerate(self.bands) if b.meaning == ColorInterp.alpha), None)
 
     @property
+    def may_have_gaps(self) -> bool:
+        return self.has_mask or self.alpha is not None or self.nodata is not None
+
+    @property
     def colours(self) -> list[int]:
         """The places of the other bands."""
         return [i for i in range(len(self.bands)) if i != self.alpha]

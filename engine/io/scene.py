@@ -65,10 +65,6 @@ class Scene:
         self._nodata_values = declared
         self.nodata: float | None = next((value for value in declared if value is not None), None)
 
-    @property
-    def may_have_gaps(self) -> bool:
-        return self.has_mask or self.alpha is not None or self.nodata is not None
-
     @cached_property
     def sample(self) -> Area:
         """From all over the scene, at a cost that does not grow with it."""

@@ -57,7 +57,7 @@ class Job:
         done = self._parts.done()
         preflight.check_room(scene, self._format, sum(done.values()))
         scene.check_is_whole()
-        if scene.may_have_gaps and not self._format.keeps_gaps:
+        if description.may_have_gaps and not self._format.keeps_gaps:
             preflight.check_no_gaps(scene, self._format, self.blocks)
 
         value_range = ValueRange(*options.value_range) if options.value_range else scene.value_range

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from rs_engine.clouds import CLEAR, CLOUD
 from rs_engine.errors import InputError, OutputError
-from rs_engine.io.formats.choice import TIFF_SUFFIXES
+from rs_engine.io.formats.choice import MASK_SUFFIXES, TIFF_SUFFIXES
 from rs_engine.io.gdal import environment, open_raster
 from rs_engine.io.listing import WRITABLE_SUFFIXES, images_in, is_product
 from rs_engine.io.scene import open_scene
@@ -114,7 +114,7 @@ def _pairs_in(source: Path, target: Path, request: Request) -> list[tuple[str, P
     if request.options.cog or request.options.compress:
         kept = TIFF_SUFFIXES
     elif request.worker.pipeline.info.task == "clouds":
-        kept = (*TIFF_SUFFIXES, ".png")
+        kept = MASK_SUFFIXES
     renamed = [name if name.suffix.lower() in kept else name.with_suffix(".tif") for name in names]
     uses = Counter(str(name).lower() for name in renamed)
     return [

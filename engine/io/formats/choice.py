@@ -12,6 +12,7 @@ from rs_engine.io.formats.whole import Bmp, WebP
 from rs_engine.options import FileOptions
 
 TIFF_SUFFIXES = (".tif", ".tiff")
+MASK_SUFFIXES = (*TIFF_SUFFIXES, ".png")
 _PHOTOS: dict[str, type[PhotoFormat]] = {
     ".jpg": Jpeg,
     ".jpeg": Jpeg,
@@ -23,7 +24,7 @@ _PHOTOS: dict[str, type[PhotoFormat]] = {
 
 def format_for(target: Path, description: Description, options: FileOptions) -> Format:
     suffix = target.suffix.lower()
-    if description.is_classes and suffix not in (*TIFF_SUFFIXES, ".png"):
+    if description.is_classes and suffix not in MASK_SUFFIXES:
         raise OutputError(f"{target} cannot hold a mask exactly: write a .tif or a .png")
     if suffix in TIFF_SUFFIXES:
         lossy_mask = description.is_classes and options.compress == "jpeg"

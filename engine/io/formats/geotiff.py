@@ -141,5 +141,4 @@ def _for_lossy(description: Description, target: Path) -> Description:
     bands = tuple(description.bands[i] for i in description.colours)
     if description.dtype != np.uint8 or description.visible != description.colours:
         raise OutputError(f"JPEG holds only 8-bit grey or RGB: choose another codec for {target}")
-    gaps = description.has_mask or description.nodata is not None or description.alpha is not None
-    return replace(description, bands=bands, nodata=None, has_mask=gaps)
+    return replace(description, bands=bands, nodata=None, has_mask=description.may_have_gaps)

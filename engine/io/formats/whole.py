@@ -20,11 +20,7 @@ class _Whole(PhotoFormat):
 
     @property
     def _has_alpha(self) -> bool:
-        description = self.description
-        gaps = (
-            description.alpha is not None or description.has_mask or description.nodata is not None
-        )
-        return self.keeps_gaps and gaps
+        return self.keeps_gaps and self.description.may_have_gaps
 
     def _saved(self, parts: list[list[Path]], kind: str, **options: object) -> bytes:
         height, width = self.description.size
