@@ -31,7 +31,8 @@ SHIPPED = _by_name(
     Entry("edge_gan", "EdgeNet", "x4, residual dense blocks on the image and on its edges"),
     Entry("wavelet_gan", "WaveletNet", "x4, one subnet for each Haar sub-band"),
     Entry("compact", "Compact", "x4, 16 layers of 64 channels: the default"),
-    Entry("tiny", "Compact", "x4, 8 layers of 32 channels: the fastest"),
+    Entry("tiny", "Compact", "x4, 8 layers of 32 channels: for video"),
+    Entry("nano", "Compact", "x4, 5 layers of 16 channels: the fastest, in place of cubic"),
     Entry("cloud_gan", "CloudNet", "cloud masks, from a fully convolutional AlexNet"),
 )
 BASELINES = _by_name(

@@ -27,6 +27,7 @@ from rs_engine.models.info import ModelInfo
 from rs_engine.models.model import Model
 from rs_engine.pictures.patterns import texture
 from rs_export.generators.base import CloudMasker, Generator
+from rs_export.generators.centred import CentredConv
 
 OPSET = 19
 _TOLERANCE = 0.1  # in 8-bit levels
@@ -38,10 +39,11 @@ def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
         proto = to_onnx(generator)
         _check_against_torch(proto, generator)
         halo, halo_error = _halo(generator)
+        bands = generator.classes if isinstance(generator, CloudMasker) else generator.bands
         info = ModelInfo(
             scale=generator.scale,
             bands=generator.bands,
-            output_bands=1 if generator.task == "clouds" else generator.bands,
+            output_bands=bands,
             task=generator.task,
             halo=halo,
             halo_error=round(halo_error, 3),
@@ -68,7 +70,7 @@ def to_onnx(generator: Generator) -> onnx.ModelProto:
     sizes = [multiple * size if multiple > 1 else size for size in sizes]
     with _quiet_exporter():
         program = torch.onnx.export(
-            _without_batch_norm(generator),
+            _folded(generator),
             (example,),
             input_names=["input"],
             output_names=["output"],
@@ -96,8 +98,12 @@ def _halo(generator: Generator) -> tuple[int, float]:
     )
 
 
-def _without_batch_norm(generator: Generator) -> Generator:
+def _folded(generator: Generator) -> Generator:
+    """A copy in which batch norms and centring have become plain convolution weights."""
     folded = copy.deepcopy(generator)
+    for name, module in generator.named_modules():
+        if isinstance(module, CentredConv):
+            folded.set_submodule(name, module.folded())
     for pair in list(folded.modules()):
         if isinstance(pair, nn.Sequential) and isinstance(norm := pair[-1], nn.BatchNorm2d):
             layer = pair[0]

@@ -1,5 +1,6 @@
 """Labelled cloud masks: which belongs to which image, and what its values mean."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,22 +9,44 @@ from rasterio.windows import Window
 from rs_engine.errors import InputError, reported_as
 from rs_engine.io.gdal import open_raster
 from rs_engine.io.listing import images_in
+from rs_engine.pictures.clouds import CLOUD, SHADOW
 from rs_engine.pixels import Pixels
 
 
-def labelled_images(folder: Path) -> dict[Path, Path]:
-    """Each file in images/, and the one of the same name, in any format, in masks/."""
-    images, masks = folder / "images", folder / "masks"
+@dataclass(frozen=True)
+class MaskFiles:
+    """The files that label one image."""
+
+    clouds: Path
+    shadows: Path | None = None
+
+    def read(self, size: tuple[int, int], window: Window | None = None) -> tuple[Pixels, Pixels]:
+        """CLEAR, CLOUD or SHADOW for each pixel, and where there is any label."""
+        cloud, labelled = read_labels(self.clouds, size, window)
+        labels = cloud * np.uint8(CLOUD)
+        if self.shadows:
+            labels[read_labels(self.shadows, size, window)[0] & ~cloud] = SHADOW
+        return labels, labelled
+
+
+def labelled_images(folder: Path) -> dict[Path, MaskFiles]:
+    """Each file in images/, with those of its name, in any format, in masks/ and any shadows/."""
+    images, masks, shadows = (folder / name for name in ("images", "masks", "shadows"))
     if not (images.is_dir() and masks.is_dir()):
         raise InputError(f"for clouds, {folder} must hold the folders images/ and masks/")
-    by_name = {name.with_suffix(""): masks / name for name in images_in(masks)}
     names = images_in(images)
     if not names:
         raise InputError(f"{images} holds no images")
-    for name in names:
-        if name.with_suffix("") not in by_name:
-            raise InputError(f"{images / name} has no mask of the same name in {masks}")
-    return {images / name: by_name[name.with_suffix("")] for name in names}
+
+    def namesakes(labels: Path) -> list[Path]:
+        by_name = {name.with_suffix(""): labels / name for name in images_in(labels)}
+        for name in names:
+            if name.with_suffix("") not in by_name:
+                raise InputError(f"{images / name} has no mask of the same name in {labels}")
+        return [by_name[name.with_suffix("")] for name in names]
+
+    found = [namesakes(labels) for labels in (masks, shadows) if labels.is_dir()]
+    return {images / name: MaskFiles(*files) for name, *files in zip(names, *found, strict=True)}
 
 
 def read_labels(

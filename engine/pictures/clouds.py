@@ -6,7 +6,7 @@ import numpy as np
 
 from rs_engine.pixels import Pixels
 
-CLEAR, CLOUD, NO_DATA = 0, 1, 255
+CLEAR, CLOUD, SHADOW, NO_DATA = 0, 1, 2, 255
 
 
 def as_mask(probability: Pixels) -> Pixels:

@@ -28,6 +28,17 @@ def generated_tiles(
         yield as_bytes((rows[:, :-2:2] + rows[:, 1::2] + rows[:, 2::2]) / 9)
 
 
+def plain_grain(seed: int = 0, side: int = 48) -> Iterator[Pixels]:
+    """8-bit bare ground, concrete and water: texture with no edge or pattern in it."""
+    random, frequency = np.random.default_rng(seed), np.fft.fftfreq(side)
+    radius_squared = frequency[:, None] ** 2 + frequency**2
+    for colour in ((175, 165, 160), (115, 100, 75), (45, 65, 90)):
+        for blur, strength in ((0.4, 4), (0.5, 8), (0.8, 8), (0.6, 14)):
+            gaussian = np.exp(-2 * (np.pi * blur) ** 2 * radius_squared)
+            grain = np.fft.ifft2(np.fft.fft2(random.normal(size=(side, side))) * gaussian).real
+            yield as_bytes((colour + strength * grain[..., None] / grain.std()) / 255)
+
+
 def as_bytes(picture: Pixels) -> Pixels:
     """[0, 1] to 8 bits."""
     return np.asarray(np.rint(picture.clip(0, 1) * 255), np.uint8)

@@ -36,13 +36,14 @@ class Generator(nn.Module):
 
 
 class CloudMasker(Generator):
-    """Gives each pixel's probability of cloud. One logit stands for the two classes' softmax."""
+    """Gives each pixel's probability of cloud and, with two `classes`, of cloud shadow."""
 
     task = "clouds"
     scale = 1
     size_multiple = 32
     # From the layers' geometry: a measured halo would be 0 on any picture with no cloud in it.
     halo: ClassVar[int]
+    classes: int = 1
 
     def logits(self, image: Tensor) -> Tensor:
         raise NotImplementedError
@@ -55,12 +56,15 @@ def leaky(features: Tensor) -> Tensor:
     return functional.leaky_relu(features, LEAK)
 
 
-def conv(inputs: int, outputs: int, size: int = 3, gain: float | None = None) -> nn.Conv2d:
+def conv(
+    inputs: int, outputs: int, size: int = 3, gain: float | None = None, *, bias: bool = True
+) -> nn.Conv2d:
     """Keeps the size. A `gain` of 1 starts it keeping the signal's strength through a ReLU."""
-    layer = nn.Conv2d(inputs, outputs, size, padding=size // 2)
-    if gain is not None and layer.bias is not None:
+    layer = nn.Conv2d(inputs, outputs, size, padding=size // 2, bias=bias)
+    if gain is not None:
         nn.init.normal_(layer.weight, std=gain * (2 / (inputs * size**2)) ** 0.5)
-        nn.init.zeros_(layer.bias)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
     return layer
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_export.generators.base import CloudMasker, conv, full_precision, normalised
+from rs_export.generators.base import CloudMasker, State, conv, full_precision, normalised
 
 # Brightness and two colour differences, which are small and so are magnified.
 _OPPONENTS = ((1 / 3, 1 / 3, 1 / 3), (3, 0, -3), (-3, 6, -3))
@@ -47,8 +47,9 @@ class CloudNet(CloudMasker):
     signature = "fc6.0.weight"
     halo = 192
 
-    def __init__(self) -> None:
+    def __init__(self, classes: int = 1) -> None:
         super().__init__()
+        self.classes = classes
         self.conv1 = FirstLayer(24, 32)
         self.conv2 = normalised(conv(32, 64, 5))
         self.conv3 = normalised(conv(64, 128))
@@ -59,7 +60,19 @@ class CloudNet(CloudMasker):
         self.up16, self.up8, self.up4 = _doubling(128, 128), _doubling(128, 64), _doubling(64, 32)
         self.up1 = normalised(nn.ConvTranspose2d(32, 8, 4, stride=4))
         self.fine = conv(3, 8)
-        self.score = conv(8, 1)
+        self.score = conv(8, classes)
+
+    @classmethod
+    def shaped_like(cls, state: State) -> "CloudNet":
+        return cls(len(state["score.weight"]))
+
+    @torch.no_grad()
+    def set_classes(self, classes: int) -> None:
+        """Adds or drops the shadow output, and keeps what the others have learnt."""
+        old, kept = self.score, min(classes, self.classes)
+        self.score, self.classes = conv(old.in_channels, classes), classes
+        for new, trained in zip(self.score.parameters(), old.parameters(), strict=True):
+            new[:kept] = trained[:kept]
 
     def logits(self, image: Tensor) -> Tensor:
         with full_precision(image):

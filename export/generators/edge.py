@@ -13,6 +13,7 @@ from rs_export.generators.base import (
     full_precision,
     leaky,
 )
+from rs_export.generators.centred import first_layer
 
 FUSION_WEIGHT = 0.01
 
@@ -58,10 +59,12 @@ class EdgeNet(Generator):
         side_width: int = 32,
         blocks: int = 8,
         fusion_weight: float = FUSION_WEIGHT,
+        centred: bool = True,
     ) -> None:
         super().__init__()
         self.register_buffer("fusion_weight", torch.tensor(fusion_weight))
-        self.main_first, self.side_first = conv(3, width), conv(3, side_width)
+        self.main_first = first_layer(3, width, centred=centred)
+        self.side_first = conv(3, side_width)
         self.main = nn.ModuleList(ResidualDenseBlock(width, _MAIN_LAYERS) for _ in range(blocks))
         self.side = nn.ModuleList(
             ResidualDenseBlock(side_width, _SIDE_LAYERS) for _ in range(blocks)
@@ -73,7 +76,8 @@ class EdgeNet(Generator):
     @classmethod
     def shaped_like(cls, state: State) -> "EdgeNet":
         widths = len(state["main_first.weight"]), len(state["side_first.weight"])
-        return cls(*widths, count_keys(state, r"borrow\.\d+\.weight"))
+        blocks = count_keys(state, r"borrow\.\d+\.weight")
+        return cls(*widths, blocks, centred="main_first.bias" not in state)
 
     def forward(self, image: Tensor) -> Tensor:
         main, side = leaky(self.main_first(image)), leaky(self.side_first(edge_image(image)))

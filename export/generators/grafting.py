@@ -3,6 +3,8 @@
 Their other weights start silent, so training only has to find what those can add.
 """
 
+import copy
+
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +18,7 @@ from rs_export.generators.wavelet import WaveletNet
 @torch.no_grad()
 def graft(compact: Compact, onto: Generator) -> None:
     def layout(network: nn.Module) -> dict[str, torch.Size]:
-        return {name: tensor.shape for name, tensor in network.state_dict().items()}
+        return {name: x.shape for name, x in network.state_dict().items() if "weight" in name}
 
     if layout(compact) != layout(Compact()):
         raise ModelError("only a network of compact's own shape can start another model")
@@ -30,8 +32,8 @@ def graft(compact: Compact, onto: Generator) -> None:
 
 def _onto_edge(compact: Compact, edge: EdgeNet) -> None:
     """Each block's four dense layers are the halves of two of compact's."""
-    edge.main_first.load_state_dict(compact.first.state_dict())
-    edge.last.load_state_dict(compact.last.state_dict())
+    edge.main_first = copy.deepcopy(compact.first).requires_grad_()
+    _copy(compact.last, edge.last)
     width = compact.first.out_channels
     for i, block in enumerate(edge.main):
         for j in range(4):
@@ -48,8 +50,9 @@ def _onto_edge(compact: Compact, edge: EdgeNet) -> None:
 
 def _onto_wavelet(compact: Compact, wavelet: WaveletNet) -> None:
     """The first feature maps hold compact's output, which the split and the merge pass through."""
-    for layer, trained in zip(wavelet.features, (compact.first, *compact.body), strict=True):
-        layer.load_state_dict(trained.state_dict())
+    wavelet.features[0] = copy.deepcopy(compact.first).requires_grad_()
+    for trained, layer in zip(compact.body, list(wavelet.features)[1:], strict=True):
+        _copy(trained, layer)
     # The coarse halves of row and column go to the subnets' shuffle, the fine ones to the merge.
     order = torch.arange(48).view(3, 2, 2, 2, 2).transpose(2, 3).flatten()
     for expand, last in zip(_parameters(wavelet.expand), _parameters(compact.last), strict=True):
@@ -62,7 +65,14 @@ def _onto_wavelet(compact: Compact, wavelet: WaveletNet) -> None:
 
 
 def _parameters(layer: nn.Module) -> tuple[Tensor, Tensor]:
-    return layer.get_parameter("weight"), layer.get_parameter("bias")
+    """The weight and the bias, which is zero in a layer that has none."""
+    assert isinstance(layer, nn.Conv2d)
+    return layer.weight, torch.zeros(layer.out_channels) if layer.bias is None else layer.bias
+
+
+def _copy(trained: nn.Module, layer: nn.Module) -> None:
+    for source, target in zip(_parameters(trained), _parameters(layer), strict=True):
+        target.copy_(source)
 
 
 def _silenced(layer: nn.Module) -> tuple[Tensor, Tensor]:

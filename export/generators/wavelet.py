@@ -13,6 +13,7 @@ from rs_export.generators.base import (
     full_precision,
     leaky,
 )
+from rs_export.generators.centred import first_layer
 
 # The average, then the horizontal, vertical and diagonal differences. They are orthonormal.
 HAAR = (
@@ -61,10 +62,16 @@ class WaveletNet(Generator):
     signature = "expand.weight"
 
     def __init__(
-        self, width: int = 64, depth: int = 17, subnet_width: int = 32, blocks: int = 3
+        self,
+        width: int = 64,
+        depth: int = 17,
+        subnet_width: int = 32,
+        blocks: int = 3,
+        centred: bool = True,
     ) -> None:
         super().__init__()
-        self.features = nn.ModuleList(conv(width if i else 3, width, gain=1) for i in range(depth))
+        self.features = nn.ModuleList([first_layer(3, width, centred=centred)])
+        self.features.extend(conv(width, width, gain=1) for _ in range(depth - 1))
         self.expand = conv(width, subnet_width * 2**2)
         self.subnets = nn.ModuleList(Subnet(subnet_width, blocks) for _ in HAAR)
 
@@ -73,7 +80,7 @@ class WaveletNet(Generator):
         expanded, width = state["expand.weight"].shape[:2]
         depth = count_keys(state, r"features\.\d+\.weight")
         blocks = count_keys(state, r"subnets\.0\.blocks\.\d+\.first\.weight")
-        return cls(width, depth, expanded // 2**2, blocks)
+        return cls(width, depth, expanded // 2**2, blocks, "features.0.bias" not in state)
 
     def forward(self, image: Tensor) -> Tensor:
         features = image

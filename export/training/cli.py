@@ -21,7 +21,11 @@ app = console.new_app()
 def train(
     model: Annotated[str, Option(help="A model from rs-export --list.")],
     data: Annotated[
-        Path, Option(help="A folder of images, or a raster. For clouds: images/ and masks/.")
+        list[Path],
+        Option(
+            help="A folder of images, or a raster. For clouds: images/, masks/ and maybe shadows/. "
+            "Repeat it to mix sources in equal parts."
+        ),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The folder for this run.")],
     steps: Annotated[int | None, Option(min=1, help="Of both stages together.")] = None,
@@ -41,10 +45,11 @@ def train(
         float | None, Option(min=1e-12, help="The generator's rate in the adversarial stage.")
     ] = None,
     field_share: Annotated[
-        float, Option(min=0, max=1, help="The share of inputs with blur, noise and JPEG.")
+        float, Option(min=0, max=1, help="The share of inputs from a camera or H.264.")
     ] = DEFAULT_FIELD_SHARE,
     clear: Annotated[
-        Path | None, Option(help="For clouds: more imagery, all free of cloud, with no masks.")
+        list[Path] | None,
+        Option(help="For clouds: more imagery, all free of cloud, with no masks. Repeatable."),
     ] = None,
     clear_share: Annotated[
         float, Option(min=0, max=0.9, help="The share of patches that come from it.")
@@ -63,8 +68,8 @@ def train(
 ) -> None:
     """Train or fine-tune a model: a pixel-loss stage, then the adversarial one if it has one."""
     settings = Settings(
-        catalogue.find(model).name, data, clear, weights, steps, adversarial_steps, batch, patch,
-        rate, adversarial_rate, field_share, clear_share, features,
+        catalogue.find(model).name, data, clear or [], weights, steps, adversarial_steps, batch,
+        patch, rate, adversarial_rate, field_share, clear_share, features,
         plain_gan, fusion_weight, seed,
     )  # fmt: skip
     from rs_export.training.hardware import find_hardware

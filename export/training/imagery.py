@@ -1,6 +1,7 @@
 """The user's images as a source of random patches, with some ground kept apart for validation."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from rs_engine.errors import InputError
-from rs_engine.io.labels import read_labels
+from rs_engine.io.labels import MaskFiles
 from rs_engine.io.listing import images_in
 from rs_engine.io.scene import open_scene
+from rs_engine.pictures.clouds import CLEAR
 from rs_engine.pixels import Pixels
 
 _log = logging.getLogger(__name__)
@@ -26,35 +28,41 @@ _OVERVIEW = (256, 256)
 @dataclass(frozen=True)
 class Patch:
     pixels: Pixels  # 8-bit
-    cloud: Pixels | None
+    labels: Pixels | None
     overview: Pixels  # a sample of the whole image's pixels, as rows
+    ground_level: float  # the whole image's median, leaving out labelled clouds and shadows
 
 
 class _Image:
-    """Cut into a grid of cells, each at least `cell` pixels a side."""
+    """One image, cut into a grid of cells."""
 
-    def __init__(self, path: Path, mask: Path | None, cell: int, room: int, rgb: bool) -> None:
+    def __init__(self, path: Path, mask: MaskFiles | None, room: int, rgb: bool) -> None:
         self.path, self._mask = path, mask
         with open_scene(path) as scene:
             self._bands = [0, 1, 2] if len(scene.visible) == 3 else [0, 0, 0]
             self._rgb, self._range = rgb, scene.value_range
             self.size = np.array([scene.height, scene.width])
             pixels, valid = scene.read_bytes(size=tuple(np.minimum(self.size, _OVERVIEW)))
-        self.grid = np.maximum(self.size // cell, 1)
+        self.grid = np.ones(2, int)
         self.overview = self._chosen(pixels)[valid][::13].copy()
         needed = int(self.size.prod()) * (pixels.shape[2] + 2)
         self.bytes_held = needed if needed <= room // _READING_OVERHEAD else 0
         self._held = self._from_disk(None) if self.bytes_held else None
+        ground = self.overview
+        if self._held and (labels := self._held[2]) is not None and (labels == CLEAR).any():
+            ground = self._held[0][labels == CLEAR][::13]
+        self._ground_level = float(np.median(ground)) if ground.size else 0.0
 
     def read(self, corner: Pixels, side: int) -> Patch | None:
         """None if any of it is missing."""
         top, left = corner
         if self._held is None:
-            pixels, valid, cloud = self._from_disk(Window(left, top, side, side))
+            pixels, valid, labels = self._from_disk(Window(left, top, side, side))
         else:
-            (pixels, valid, cloud), area = self._held, np.s_[top : top + side, left : left + side]
-            pixels, valid, cloud = pixels[area], valid[area], None if cloud is None else cloud[area]
-        return Patch(pixels, cloud, self.overview) if valid.all() else None
+            (pixels, valid, labels), area = self._held, np.s_[top : top + side, left : left + side]
+            pixels, valid = pixels[area], valid[area]
+            labels = None if labels is None else labels[area]
+        return Patch(pixels, labels, self.overview, self._ground_level) if valid.all() else None
 
     def bounds(self, cell: int) -> tuple[Pixels, Pixels]:
         place = np.array(divmod(cell, self.grid[1]))
@@ -69,19 +77,30 @@ class _Image:
         pixels = self._chosen(pixels)
         if self._mask is None:
             return pixels, valid, None
-        cloud, labelled = read_labels(self._mask, (scene.height, scene.width), window)
-        return pixels, valid & labelled, cloud
+        labels, labelled = self._mask.read((scene.height, scene.width), window)
+        return pixels, valid & labelled, labels
 
 
 class Imagery:
-    """`side` is the largest patch that will be asked for. `rgb` keeps only the visible bands."""
+    """One source of patches of `side` pixels or, where its images allow, up to `widest`.
 
-    def __init__(self, files: dict[Path, Path | None], side: int, *, rgb: bool = False) -> None:
+    `rgb` keeps only the visible bands. `sources` is how many of these share the memory.
+    """
+
+    def __init__(
+        self,
+        files: Mapping[Path, MaskFiles | None],
+        side: int,
+        *,
+        widest: int = 0,
+        rgb: bool = False,
+        sources: int = 1,
+    ) -> None:
         self._images: list[_Image] = []
-        room, small = _MOST_BYTES_HELD, 0
+        room, small = _MOST_BYTES_HELD // sources, 0
         for path, mask in files.items():
             try:
-                image = _Image(path, mask, max(side, _SMALLEST_CELL), room, rgb)
+                image = _Image(path, mask, room, rgb)
             except InputError as error:
                 if mask or len(files) == 1:
                     raise
@@ -94,6 +113,11 @@ class Imagery:
                 room -= image.bytes_held
         if small:
             _log.warning("leaving out %d images smaller than a patch of %d px", small, side)
+        parts = 2 if len(self._images) == 1 else 1  # to train on, and to validate on
+        fitting = [int(image.size.min()) // parts for image in self._images]
+        self.largest_side = max(side, min([widest, *fitting]))
+        for image in self._images:
+            image.grid = np.maximum(image.size // max(self.largest_side, _SMALLEST_CELL), 1)
         self._starts = np.cumsum([0, *(image.grid.prod() for image in self._images)])
         self._apart = self._choose_cells_to_keep_apart(side)
         if not 0 < len(self._apart) < self._starts[-1]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -10,16 +11,18 @@ from rs_engine.errors import InputError, ModelError
 from rs_engine.io.labels import labelled_images
 from rs_export import catalogue
 from rs_export.checkpoints import load_generator
-from rs_export.generators.base import Generator
+from rs_export.generators.base import CloudMasker, Generator
+from rs_export.generators.cloud import CloudNet
 from rs_export.generators.compact import Compact
 from rs_export.generators.edge import EdgeNet
 from rs_export.generators.grafting import graft
+from rs_export.training.cloud_samples import MOST_ZOOM, CloudSamples
 from rs_export.training.features import Features
 from rs_export.training.games import CrossEntropy, Wasserstein
 from rs_export.training.hardware import Hardware
 from rs_export.training.imagery import Imagery, images_at
 from rs_export.training.recipes import RECIPES, Recipe
-from rs_export.training.samples import MOST_ZOOM, CloudSamples, Samples, UpscaleSamples
+from rs_export.training.samples import Samples, UpscaleSamples
 from rs_export.training.settings import Settings
 from rs_export.training.stages import AdversarialStage, PixelStage
 
@@ -68,28 +71,40 @@ def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
             )
         )
 
-    samples: Samples
-    clear = images_at(settings.clear, output) if settings.clear else []
-    if generator.task == "clouds":
-        labelled = labelled_images(settings.data)
-        files = [*labelled, *labelled.values()]
-        samples = CloudSamples(
-            Imagery(dict(labelled), int(recipe.patch * MOST_ZOOM), rgb=True),
-            Imagery(dict.fromkeys(clear), recipe.patch, rgb=True) if clear else None,
-            settings.clear_share,
-            recipe.patch,
-            settings.seed,
-        )
-    elif clear:
-        raise InputError("--clear is for cloud models")
-    else:
-        files = images_at(settings.data, output)
-        imagery = Imagery(dict.fromkeys(files), recipe.patch * generator.scale)
-        samples = UpscaleSamples(
-            imagery, recipe.patch, generator.scale, settings.field_share, settings.seed
-        )
-    identity |= {"data": _fingerprint(files), "clear": _fingerprint(clear)}
+    samples, files = _samples(settings, recipe, generator, output)
+    identity |= {name: _fingerprint(paths) for name, paths in files.items()}
     return Prepared(generator, stages, samples, recipe.batch, identity)
+
+
+def _samples(
+    settings: Settings, recipe: Recipe, generator: Generator, output: Path
+) -> tuple[Samples, dict[str, list[Path]]]:
+    """The samples, and the files behind each of the settings `data` and `clear`."""
+    clear = [images_at(source, output) for source in settings.clear]
+    files = {"data": [], "clear": [path for paths in clear for path in paths]}
+    source_of = partial(Imagery, sources=len(settings.data) + len(clear))
+    if not isinstance(generator, CloudMasker):
+        if clear:
+            raise InputError("--clear is for cloud models")
+        found = [images_at(source, output) for source in settings.data]
+        files["data"] = [path for paths in found for path in paths]
+        side = recipe.patch * generator.scale
+        sources = [source_of(dict.fromkeys(paths), side) for paths in found]
+        share, seed = settings.field_share, settings.seed
+        return UpscaleSamples(sources, recipe.patch, generator.scale, share, seed), files
+    labelled = [labelled_images(source) for source in settings.data]
+    for images in labelled:
+        files["data"] += [*images, *(masks.clouds for masks in images.values())]
+    source_of = partial(source_of, side=recipe.patch, widest=int(recipe.patch * MOST_ZOOM), rgb=True)
+    samples = CloudSamples(
+        [source_of(images) for images in labelled],
+        [source_of(dict.fromkeys(paths)) for paths in clear],
+        settings.clear_share,
+        recipe.patch,
+        settings.seed,
+        shadows=generator.classes > 1,
+    )
+    return samples, files
 
 
 def _recipe(settings: Settings) -> tuple[Recipe, int]:
@@ -126,6 +141,8 @@ def _generator(settings: Settings, recipe: Recipe) -> Generator:
             raise ModelError(f"{weights} holds a {type(trained).__name__}, not {settings.model}")
     if generator.bands != 3:
         raise ModelError(f"{weights} takes {generator.bands} bands, and training makes RGB")
+    if isinstance(generator, CloudNet):
+        generator.set_classes(1 + all((source / "shadows").is_dir() for source in settings.data))
     if settings.fusion_weight is not None:
         if not isinstance(generator, EdgeNet):
             raise InputError("--fusion-weight is for edge_gan")

@@ -18,11 +18,9 @@ from rs_export.training.critics import MaskCritic, dense_critic, srgan_critic
 from rs_export.training.games import CrossEntropy, Game, Wasserstein
 
 Terms: TypeAlias = dict[str, float]
-"""The weight of each of losses.LOSSES, and of "perceptual" and "adversarial"."""
+"""The weight of each of losses.LOSSES, and of "shift", "perceptual" and "adversarial"."""
 
 NewOptimiser: TypeAlias = Callable[[Iterable[Tensor]], optim.Optimizer]
-
-PIXEL_OPTIMISER: NewOptimiser = partial(optim.AdamW, betas=(0.9, 0.99), weight_decay=0.02)
 
 
 @dataclass(frozen=True)
@@ -46,26 +44,28 @@ class Recipe:
     adversary: Adversary | None = None
 
 
-_MSE, _L1, _MASK = {"mse": 1.0}, {"l1": 1.0}, {"cross_entropy": 1.0, "overlap": 1.0}
+_MSE, _MASK = {"mse": 1.0}, {"cross_entropy": 1.0, "overlap": 1.0}
+_STEADY = {"shift": 0.02}
+_FAITHFUL = {"log_mse": 1.0} | _STEADY
 _SRGAN = {"perceptual": 6e-3, "adversarial": 1e-3}
 
 RECIPES = {
     "rrdb_wgan": Recipe(
-        Rrdb, _L1, rate=5e-4, steps=20_000, batch=16, patch=32,
+        Rrdb, _FAITHFUL, rate=5e-4, steps=20_000, batch=16, patch=32,
         adversary=Adversary(
             srgan_critic, Wasserstein(clip=0.01), {"perceptual": 1, "adversarial": 1e-3},
             rate=1e-4, optimiser=optim.RMSprop,
         ),
     ),
     "edge_gan": Recipe(
-        EdgeNet, _MSE, rate=1e-3, steps=20_000, batch=128, patch=24,
+        EdgeNet, _FAITHFUL, rate=1e-3, steps=20_000, batch=128, patch=24,
         adversary=Adversary(
             dense_critic, Wasserstein(penalty=10), _MSE | _SRGAN | {"variation": 2e-8},
             rate=2e-4, optimiser=partial(optim.Adam, betas=(0.5, 0.9)),
         ),
     ),
     "wavelet_gan": Recipe(
-        WaveletNet, {"sub_bands": 1}, rate=1e-3, steps=100_000, batch=16, patch=22,
+        WaveletNet, {"log_sub_bands": 1} | _STEADY, rate=1e-3, steps=100_000, batch=16, patch=22,
         adversary=Adversary(srgan_critic, CrossEntropy(), {"sub_bands": 1} | _SRGAN, rate=2e-4),
     ),
     "cloud_gan": Recipe(
@@ -74,8 +74,9 @@ RECIPES = {
             MaskCritic, CrossEntropy(), _MASK | {"adversarial": 0.01}, rate=1e-4, critic_steps=2
         ),
     ),
-    "compact": Recipe(Compact, _L1, rate=8e-4, steps=70_000, batch=48, patch=48),
-    "tiny": Recipe(partial(Compact, width=32, depth=8), _L1, 2e-3, 65_000, batch=48, patch=48),
+    "compact": Recipe(Compact, _FAITHFUL, rate=8e-4, steps=70_000, batch=48, patch=48),
+    "tiny": Recipe(partial(Compact, width=32, depth=8), _FAITHFUL, 2e-3, 65_000, 48, 48),
+    "nano": Recipe(partial(Compact, width=16, depth=5), _FAITHFUL, 4e-3, 65_000, 48, 48),
     "srgan": Recipe(
         Srgan, _MSE, rate=1e-3, steps=100_000, batch=16, patch=24,
         adversary=Adversary(srgan_critic, CrossEntropy(), _SRGAN, rate=1e-4),

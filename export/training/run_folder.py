@@ -62,6 +62,7 @@ class RunFolder:
         names = [name for name in columns_of(history) if name != "step"]
         plot([(name, history, name) for name in names], self.path / "curves.png")
         strips = [np.hstack(list(row[:_SAMPLES_SHOWN])) for row in rows]
-        sheet = np.vstack([np.broadcast_to(strip, (*strip.shape[:2], 3)) for strip in strips])
+        # Cloud and shadow show as red and cyan.
+        sheet = np.vstack([strip[..., np.arange(3).clip(0, strip.shape[2] - 1)] for strip in strips])
         with atomic_path(self.path / "samples.png") as draft:
             Image.fromarray(sheet).save(draft, "PNG")

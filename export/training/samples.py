@@ -1,109 +1,104 @@
 """Pairs of input and truth. Each depends only on its number, so a run can go on from any step."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from rs_engine.pictures.patterns import as_bytes
 from rs_engine.pipeline import band_groups
 from rs_engine.pixels import Pixels
-from rs_export.training import degradation
-from rs_export.training.imagery import Imagery, Patch
+from rs_export.training import synthetic
+from rs_export.training.degradation import DEGRADATIONS
+from rs_export.training.imagery import Imagery
 
-VALIDATION_SAMPLES = 64
-MOST_ZOOM = 4 / 3  # either way, for clouds
+VALIDATION_SAMPLES = 144
 
-_STRETCHED_SHARE = 0.55
+_LINK_SHARE_OF_FIELD = 15 / 65
+_GRAIN_SHARE, _LINED_SHARE, _GREY_SHARE, _SHUFFLED = 0.06, 0.05, 0.04, 0.3
 
 
 class Samples(Dataset[tuple[Tensor, Tensor]], ABC):
-    """8-bit, bands first."""
+    """Training and validation pairs, in 8 bits with their bands first."""
+
+    kinds: list[str]  # of input; the validation pairs take them in turn
 
     def __init__(self, seed: int) -> None:
         self._seed = seed
 
     def __getitem__(self, number: int) -> tuple[Tensor, Tensor]:
-        return self._tensors([self._seed, 0, number], validation=False)
+        return _tensors(self._training_pair(np.random.default_rng([self._seed, 0, number])))
 
     def validation(self) -> tuple[Tensor, Tensor]:
-        pairs = [self._tensors([0, 1, i], validation=True) for i in range(VALIDATION_SAMPLES)]
+        """The same for every seed, so that runs can be compared."""
+        pairs = [
+            _tensors(self._validation_pair(number, np.random.default_rng([0, 1, number])))
+            for number in range(VALIDATION_SAMPLES)
+        ]
         inputs, truths = zip(*pairs, strict=True)
         return torch.stack(inputs), torch.stack(truths)
 
     @abstractmethod
-    def _pair(self, random: np.random.Generator, validation: bool) -> tuple[Pixels, Pixels]: ...
+    def _training_pair(self, random: np.random.Generator) -> tuple[Pixels, Pixels]: ...
 
-    def _tensors(self, seed: list[int], *, validation: bool) -> tuple[Tensor, Tensor]:
-        pair = self._pair(np.random.default_rng(seed), validation)
-        source, truth = (torch.from_numpy(x.transpose(2, 0, 1).copy()) for x in pair)
-        return source, truth
+    @abstractmethod
+    def _validation_pair(
+        self, number: int, random: np.random.Generator
+    ) -> tuple[Pixels, Pixels]: ...
 
 
 class UpscaleSamples(Samples):
+    """Truths from each of `sources` in equal parts, with a little generated grain."""
+
     def __init__(
-        self, imagery: Imagery, patch: int, scale: int, field_share: float, seed: int
+        self, sources: Sequence[Imagery], patch: int, scale: int, field_share: float, seed: int
     ) -> None:
         super().__init__(seed)
-        self._imagery, self._side, self._scale = imagery, patch * scale, scale
-        self._field_share = field_share
+        self._sources, self._side, self._scale = sources, patch * scale, scale
+        link = field_share * _LINK_SHARE_OF_FIELD
+        shares = {"clean": 1 - field_share, "camera": field_share - link, "link": link}
+        self._shares = {kind: share for kind, share in shares.items() if share}
+        self.kinds = list(self._shares)
 
-    def _pair(self, random: np.random.Generator, validation: bool) -> tuple[Pixels, Pixels]:
-        patch = self._imagery.patch(self._side, random, validation=validation)
+    def _training_pair(self, random: np.random.Generator) -> tuple[Pixels, Pixels]:
+        if random.random() < _GRAIN_SHARE:
+            truth = synthetic.grain(self._side, random)
+        else:
+            source = self._sources[random.integers(len(self._sources))]
+            (truth,) = turned([self._truth(source, random, validation=False)], random)
+            truth = truth[..., random.permutation(3)] if random.random() < _SHUFFLED else truth
+        if random.random() < _LINED_SHARE:
+            truth = synthetic.with_thin_lines(truth, random)
+        return self._degraded(truth, random.choice(self.kinds, p=[*self._shares.values()]), random)
+
+    def _validation_pair(self, number: int, random: np.random.Generator) -> tuple[Pixels, Pixels]:
+        turn, kind = divmod(number, len(self.kinds))
+        truth = self._truth(self._sources[turn % len(self._sources)], random, validation=True)
+        return self._degraded(truth, self.kinds[kind], random)
+
+    def _truth(self, source: Imagery, random: np.random.Generator, *, validation: bool) -> Pixels:
+        patch = source.patch(self._side, random, validation=validation)
         groups = band_groups(patch.pixels, 3)  # as the engine will show them to the network
-        truth = np.broadcast_to(groups[random.integers(len(groups))], (self._side, self._side, 3))
-        if not validation:
-            (truth,) = _turned([truth], random)
-            truth = truth[..., random.permutation(3)] if random.random() < 0.5 else truth
-            truth = as_bytes(truth * np.float32(random.uniform(0.75, 1.1) / 255))
+        group = groups[random.integers(len(groups))]
+        if random.random() < _GREY_SHARE:
+            group = group[..., [random.integers(group.shape[2])]]
+        return np.broadcast_to(group, (self._side, self._side, 3))
+
+    def _degraded(
+        self, truth: Pixels, kind: str, random: np.random.Generator
+    ) -> tuple[Pixels, Pixels]:
         truth = np.ascontiguousarray(truth)
-        if random.random() < self._field_share:
-            return degradation.field(truth, self._scale, random), truth
-        return degradation.clean(truth, self._scale), truth
+        return DEGRADATIONS[kind](truth, self._scale, random), truth
 
 
-class CloudSamples(Samples):
-    """Scenes as they are, or stretched as viewers stretch them. `clear` has no cloud anywhere."""
-
-    def __init__(
-        self, labelled: Imagery, clear: Imagery | None, clear_share: float, patch: int, seed: int
-    ) -> None:
-        super().__init__(seed)
-        self._labelled, self._clear, self._side = labelled, clear, patch
-        self._clear_share = clear_share
-
-    def _pair(self, random: np.random.Generator, validation: bool) -> tuple[Pixels, Pixels]:
-        side, imagery = self._side, self._labelled
-        if self._clear and random.random() < self._clear_share:
-            imagery = self._clear
-        elif not validation:
-            side = int(side * MOST_ZOOM ** random.uniform(-1, 1))
-        patch = imagery.patch(side, random, validation=validation)
-        cloud = np.zeros((side, side), bool) if patch.cloud is None else patch.cloud
-        size, how = (self._side, self._side), cv2.INTER_LINEAR
-        image = cv2.resize(
-            cv2.LUT(patch.pixels, _tone_curves(patch, random)), size, interpolation=how
-        )
-        truth = cv2.resize(cloud * np.uint8(255), size, interpolation=how)[..., None] > 127
-        image, truth = _turned([image, truth * np.uint8(255)], random)
-        return image, truth
-
-
-def _tone_curves(patch: Patch, random: np.random.Generator) -> Pixels:
-    levels = np.arange(256.0)[:, None, None]
-    if random.random() > _STRETCHED_SHARE:
-        return as_bytes(levels / 255 * random.uniform(0.8, 1.25) * random.uniform(0.96, 1.04, 3))
-    cuts = random.uniform(0, 3, 2) * (random.random(2) < 0.8)
-    each_band = 0 if random.random() < 0.5 else None
-    black, white = np.percentile(patch.overview, [cuts[0], 100 - cuts[1]], axis=each_band)
-    stretched = ((levels - black) / np.maximum(white - black, 1)).clip(0, 1)
-    return as_bytes(stretched ** random.uniform(0.6, 1.2) * np.ones(3))
-
-
-def _turned(pictures: Iterable[Pixels], random: np.random.Generator) -> list[Pixels]:
+def turned(pictures: Iterable[Pixels], random: np.random.Generator) -> list[Pixels]:
+    """All flipped and rotated in the same one of the eight ways."""
     turns, flip = int(random.integers(4)), random.choice([-1, 1])
     return [np.rot90(picture[::flip], turns) for picture in pictures]
+
+
+def _tensors(pair: tuple[Pixels, Pixels]) -> tuple[Tensor, Tensor]:
+    source, truth = (torch.from_numpy(x.transpose(2, 0, 1).copy()) for x in pair)
+    return source, truth

@@ -1,9 +1,10 @@
 """All that decides a run's result. A run is resumed only with the same."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-DEFAULT_FIELD_SHARE = 0.6
+DEFAULT_FIELD_SHARE = 0.65
 DEFAULT_CLEAR_SHARE = 0.3
 DEFAULT_FEATURES = "vgg19"
 
@@ -13,8 +14,8 @@ class Settings:
     """What is None comes from the model's recipe."""
 
     model: str
-    data: Path
-    clear: Path | None = None
+    data: Sequence[Path]
+    clear: Sequence[Path] = ()
     weights: str | None = None
     steps: int | None = None
     adversarial_steps: int | None = None  # the last of `steps`

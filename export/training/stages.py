@@ -1,6 +1,5 @@
 """The two kinds of training step, and the learning rate of each."""
 
-import math
 from typing import Any
 
 import torch
@@ -9,10 +8,11 @@ from torch import Tensor, nn
 from rs_export.generators.base import CloudMasker, Generator
 from rs_export.training.features import Features
 from rs_export.training.hardware import Hardware
-from rs_export.training.losses import LOSSES
-from rs_export.training.recipes import PIXEL_OPTIMISER, Adversary, NewOptimiser, Terms
+from rs_export.training.losses import LOSSES, shift
+from rs_export.training.optimiser import ConvMuon
+from rs_export.training.recipes import Adversary, NewOptimiser, Terms
 
-_MOST_WARM_UP, _HALF_LIFE = 600, 50_000  # steps
+_MOST_WARM_UP, _HALF_LIFE = 200, 50_000  # steps
 _LARGEST_GRADIENT = 0.5
 
 
@@ -55,7 +55,7 @@ class PixelStage:
         rate: float,
         steps: int,
         hardware: Hardware,
-        optimiser: NewOptimiser = PIXEL_OPTIMISER,
+        optimiser: NewOptimiser = ConvMuon,
     ) -> None:
         self.generator, self.terms, self.steps = generator, terms, steps
         self._rate, self._hardware = rate, hardware
@@ -64,7 +64,7 @@ class PixelStage:
     def step(self, number: int, inputs: Tensor, truths: Tensor) -> dict[str, Tensor]:
         """`number` counts from the stage's start. Gives each loss, unweighted."""
         losses = self.losses(inputs, self.generate(inputs), truths)
-        share = self._warm(number) * (1 + math.cos(math.pi * number / self.steps)) / 2
+        share = self._warm(number) * (1 - number / self.steps)
         self._learner.descend(self._total(losses), self._rate * share, _LARGEST_GRADIENT)
         return losses
 
@@ -75,7 +75,8 @@ class PixelStage:
         return output.float()
 
     def losses(self, inputs: Tensor, output: Tensor, truths: Tensor) -> dict[str, Tensor]:
-        return {name: LOSSES[name](output, truths) for name in self.terms if name in LOSSES}
+        losses = {name: LOSSES[name](output, truths) for name in self.terms if name in LOSSES}
+        return losses | ({"shift": shift(output, inputs)} if "shift" in self.terms else {})
 
     def parts(self) -> dict[str, Any]:
         """All that has a state to save."""
@@ -143,10 +144,10 @@ class AdversarialStage(PixelStage):
         return super().parts() | self._critic_learner.parts("critic")
 
     def _shown(self, inputs: Tensor, picture: Tensor, *, made: bool = False) -> Tensor:
-        """A mask means nothing without its image."""
+        """What the critic sees. A cloud mask means nothing without its image."""
         if not isinstance(self.generator, CloudMasker):
             return picture
-        return torch.cat([inputs, picture.sigmoid() if made else picture], 1)
+        return torch.cat([inputs, (picture.sigmoid() if made else picture)[:, :1]], 1)
 
     def _judge(self, pictures: Tensor) -> Tensor:
         with self._hardware.autocast():

@@ -21,14 +21,14 @@ from rs_export.training.preparation import prepare
 from rs_export.training.run_folder import RunFolder
 from rs_export.training.settings import Settings
 from rs_export.training.stages import AdversarialStage, PixelStage
-from rs_export.training.validation import Validation
+from rs_export.training.validation import Scored, Validation
 
 _MEMORY = 0.998  # of the weights' average
 _REPORTS_A_STAGE, _STEPS_BETWEEN_REPORTS = 10, (50, 2000)
 _SECONDS_BETWEEN_SAVES = 120
 _MOST_ROWS_A_STAGE = 2000
-_ABSURD_LOSS, _ABSURD_STEPS = 100, 5  # pixels lie in [0, 1]
-_UNBOUNDED_LOSSES = ("critic", "adversarial", "variation")
+_ABSURD_LOSS, _ABSURD_LOGARITHM, _ABSURD_STEPS = 100, 15, 5  # pixels lie in [0, 1]
+_UNBOUNDED_LOSSES = ("critic", "adversarial", "variation", "shift")
 _BLENDS = (1, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01)
 
 
@@ -46,6 +46,7 @@ class Trainer:
         self._average = copy.deepcopy(run.generator).eval().requires_grad_(False)
         self._before_adversary: State = {}
         self._history: History = []
+        self._start: float | None = None  # the validation score before any training
         self._step = self._absurd_steps = 0
         self._steps = sum(stage.steps for stage in run.stages)
 
@@ -54,7 +55,7 @@ class Trainer:
         state, first = self._folder.load(resume), 0
         if state:
             self._step, self._history = state["step"], state["history"]
-            self._before_adversary = state["before_adversary"]
+            self._before_adversary, self._start = state["before_adversary"], state.get("start")
             self._average.load_state_dict(state["average"])
         self._hardware.average([torch.zeros(1, device=self._hardware.device)])  # all have loaded
         self._say(f"training on {self._hardware}, from step {self._step} of {self._steps}")
@@ -62,6 +63,8 @@ class Trainer:
             if state and state["stage"] == stage.name:
                 for name, part in stage.parts().items():
                     part.load_state_dict(state["parts"][name])
+            if self._leads and self._start is None:
+                self._start = self._score_start()
             if self._step == first:
                 self._begin(stage)
             self._go_through(stage, first, progress)
@@ -69,6 +72,11 @@ class Trainer:
         if self._leads:
             self._finish()
         return self._folder.weights()
+
+    def _score_start(self) -> float:
+        scored = self._validation.run(self._average)
+        self._say(f"at the start: validation {scored.summary}")
+        return scored.score
 
     def _begin(self, stage: PixelStage) -> None:
         if isinstance(stage, AdversarialStage):
@@ -123,7 +131,8 @@ class Trainer:
         self._hardware.average([values])  # so that all processes stop together
         found: dict[str, float] = dict(zip(losses, values.tolist(), strict=True))
         broken = [name for name, value in found.items() if not math.isfinite(value)]
-        absurd = [n for n in found if n not in _UNBOUNDED_LOSSES and found[n] > _ABSURD_LOSS]
+        limits = {n: _ABSURD_LOGARITHM if n.startswith("log_") else _ABSURD_LOSS for n in found}
+        absurd = [n for n in found if n not in _UNBOUNDED_LOSSES and found[n] > limits[n]]
         self._absurd_steps = self._absurd_steps + 1 if absurd else 0
         if broken or self._absurd_steps == _ABSURD_STEPS:
             name = (broken or absurd)[0]
@@ -140,7 +149,7 @@ class Trainer:
         self._folder.show(self._history, validation.enlarged, scored.outputs, validation.truths)
         self._write(self._average, stage.name)
         listed = ", ".join(f"{name} {value:.3g}" for name, value in losses.items())
-        self._say(f"step {self._step}: {listed}; validation {validation.describe(scored.score)}")
+        self._say(f"step {self._step}: {listed}; validation {scored.summary}")
 
     def _save(self, stage: PixelStage) -> None:
         self._folder.save(
@@ -151,6 +160,7 @@ class Trainer:
                 "average": self._average.state_dict(),
                 "before_adversary": self._before_adversary,
                 "history": self._history,
+                "start": self._start,
             }
         )
 
@@ -161,19 +171,19 @@ class Trainer:
             return
         validation, blended = self._validation, copy.deepcopy(self._average)
 
-        def score_at(share: float) -> float:
+        def score_at(share: float) -> Scored:
             blended.load_state_dict(self._before_adversary)
             _move(blended, self._average.state_dict(), share)
-            return validation.run(blended).score
+            return validation.run(blended)
 
         before = score_at(0)
         for share in (*_BLENDS, 0):
-            if (after := score_at(share)) >= before - validation.allowance:
+            if (after := score_at(share)).score >= before.score - validation.allowance:
                 break
         self._write(blended, adversarial_share=str(share))
         self._say(
             f"kept {share:.0%} of the adversarial stage's change: validation went from "
-            f"{validation.describe(before)} to {validation.describe(after)}"
+            f"{before.summary} to {after.summary}"
         )
 
     def _write(self, generator: Generator, stage: str | None = None, **notes: str) -> None:
