@@ -51,7 +51,7 @@ def _build(variant: Variant, capability: int) -> bytes:
     )
     try:
         target = GPUTarget("cuda", capability, 32)
-        kernel = triton.compile(source, target=target, options=variant.options)
+        kernel = triton.compile(source, target=target, options=variant.options | {"enable_fp_fusion": True})
     except (triton.TritonError, RuntimeError) as error:
         raise BackendError(f"Triton cannot compile for sm_{capability}: {error}") from error
     facts = kernel.metadata

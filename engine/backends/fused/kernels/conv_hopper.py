@@ -1,9 +1,18 @@
-"""The convolution for Hopper, in Gluon: weights stay in shared memory and input is read once.
+"""The 3x3 convolution for Hopper, in Gluon. Weights stay in shared memory; input is read once.
 
-Two workers share each multiprocessor, so that one can multiply while the other stores. A
-worker walks along a strip of 64 columns. Every input row it reads feeds three output rows held in
-registers, and completes the oldest. All the strips of a batch form one line of rows, each strip
-led by a row of padding, which is cut evenly among the workers whatever the shape.
+A block is two workers of one warp group each (warp specialisation), so that one can multiply while
+the other stores. Each worker walks along a strip of 64 columns, and owns a ring of input rows.
+
+    the block     TMA loads the weights once. Both workers wait for them on one mbarrier.
+    each worker   waits for the launch before (PDL), then has TMA fill every stage of its ring.
+      each row    waits on that stage's mbarrier;
+                  multiplies it into three output rows with WGMMA, and waits for the products;
+                  meets its own warps at a barrier, so that none still reads the stage;
+                  has TMA refill the stage with a later row;
+                  finishes and stores the oldest output row, which is now complete.
+
+All the strips of a batch form one line of rows, each strip led by a row of padding. That line is
+cut evenly among the workers, whatever the shape.
 """
 
 from triton.experimental import gluon
@@ -13,6 +22,14 @@ from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma
 from triton.language.extra.cuda import gdc
 
 from rs_engine.backends.fused.kernels import epilogue
+from rs_engine.backends.fused.kernels.shared_views import (
+    barrier,
+    pixels_of,
+    reinterpret,
+    stage_of,
+    tma_load,
+    two_blocks,
+)
 
 STRIP = gl.constexpr(64)
 LOADED = gl.constexpr(66)  # a strip and its two neighbouring columns: the tensor maps' real box
@@ -42,13 +59,6 @@ def _stored(channels: int) -> gl.DistributedLinearLayout:
     registers = adjacent + [[0, 32]] * (channels > 32) + [[8, 0]]
     lanes = [[0, run], [0, 2 * run], [1, 0], [2, 0], [4, 0]]
     return gl.DistributedLinearLayout(registers, lanes, [[16, 0], [32, 0]], [], [64, channels])
-
-
-@gluon.jit
-def _pixels_from(ring: gl.shared_memory_descriptor, first: gl.tensor) -> gl.tensor:
-    """A strip that starts at any pixel: the hardware swizzles by address, so a tap is an offset."""
-    CHUNK: gl.constexpr = ring.shape[1]
-    return ring.index(first)._reinterpret(ring.dtype, [STRIP, CHUNK], _swizzled(CHUNK, ring.dtype))
 
 
 @gluon.jit
@@ -95,20 +105,18 @@ def _share(worker: gl.constexpr, sizes: gl.tuple) -> gl.tuple:
 @gluon.jit
 def _fetch(
     sources: gl.tuple,
-    ring: gl.shared_memory_descriptor,
+    stage: gl.tuple,
     arrived: gl.shared_memory_descriptor,
-    stage: gl.tensor,
     place: gl.tuple,
     wanted: gl.tensor,
 ) -> None:
-    CHUNK: gl.constexpr = ring.shape[1]
+    """Starts the TMA loads of one input row into a stage. `arrived` is the stage's mbarrier."""
+    CHUNK: gl.constexpr = sources[0].block_shape[3]
     _, image, y, x = place
-    mbarrier.expect(arrived.index(stage), _bytes(len(sources) * LOADED * CHUNK, ring.dtype), wanted)
+    mbarrier.expect(arrived, _bytes(len(sources) * LOADED * CHUNK, sources[0].dtype), wanted)
     for i in gl.static_range(len(sources)):
-        row = ring.index((stage * len(sources) + i) * PITCH)
-        row = row._reinterpret(ring.dtype, sources[i].block_shape, sources[i].layout)
-        at = [image, y, x - 1, 0]
-        tma.async_copy_global_to_shared(sources[i], at, arrived.index(stage), row, wanted)
+        row = pixels_of(stage, i * PITCH, sources[i].block_shape, sources[i].layout)
+        tma_load(sources[i], [image, y, x - 1, 0], arrived, row, wanted)
 
 
 @gluon.jit
@@ -117,21 +125,21 @@ def _multiply(
     older: gl.tensor,
     newest: gl.tensor,
     SOURCES: gl.constexpr,
+    FIRST_TAP: gl.constexpr,
     OLDER: gl.constexpr,
     NEWEST: gl.constexpr,
 ) -> gl.tuple:
     """Adds one input row to the two older output rows, and starts the newest with it."""
-    ring, weights, first, zero = row
-    OUT: gl.constexpr = weights.shape[1]
+    stage, weights, zero = row
     CHUNK: gl.constexpr = weights.shape[2]
     TAPS: gl.constexpr = weights.shape[0] // (3 * SOURCES)
+    SHAPE: gl.constexpr = (STRIP, CHUNK)
+    LAYOUT: gl.constexpr = _swizzled(CHUNK, weights.dtype)
     for j in gl.static_range(SOURCES * TAPS):
-        strip = _pixels_from(ring, first + j // TAPS * PITCH + j % TAPS)
+        strip = pixels_of(stage, j // TAPS * PITCH + FIRST_TAP + j % TAPS, SHAPE, LAYOUT)
         if OLDER:
             # Two rows in one product read the strip once: shared memory is the bottleneck.
-            two = weights.index(zero + 3 * j)._reinterpret(
-                ring.dtype, [2 * OUT, CHUNK], weights.layout
-            )
+            two = two_blocks(weights, zero, 3 * j)
             older = hopper.warpgroup_mma(strip, two.permute((1, 0)), older, is_async=True)
         if NEWEST:
             one = weights.index(zero + 3 * j + 2).permute((1, 0))
@@ -155,16 +163,16 @@ def _take_row(
     STAGES: gl.constexpr = arrived.shape[0]
     ONE_ROW: gl.constexpr = _accumulator(OUT, ring.dtype)
     i = gl.to_tensor(i)
-    stage = i % STAGES
-    mbarrier.wait(arrived.index(stage), i // STAGES % 2)
+    stage, filled = stage_of(ring, i % STAGES, len(sources) * PITCH), arrived.index(i % STAGES)
+    mbarrier.wait(filled, i // STAGES % 2)
     # A zero that the compiler cannot see, or it would hold every weight block's address in
     # registers for the whole loop, and spill.
     zero = (i + sizes[0]) >> 31
-    row = (ring, weights, stage * len(sources) * PITCH + FIRST_TAP, zero)
+    row = (stage, weights, zero)
     blank = gl.zeros([STRIP, OUT], older.dtype, ONE_ROW)
-    older, newest = _multiply(row, older, blank, len(sources), OLDER, NEWEST)
-    gl.thread_barrier()
-    _fetch(sources, ring, arrived, stage, ahead, i + STAGES < rows)
+    older, newest = _multiply(row, older, blank, len(sources), FIRST_TAP, OLDER, NEWEST)
+    barrier()
+    _fetch(sources, stage, filled, ahead, i + STAGES < rows)
 
     done, middle = older.reshape(STRIP, 2, OUT).permute(0, 2, 1).split()
     middle = gl.convert_layout(middle, ONE_ROW, assert_trivial=True)
@@ -202,9 +210,10 @@ def _work(
     ahead = _locate(first, sizes)
     behind = _advance(ahead, sizes)
 
-    gdc.gdc_wait()  # all before this overlaps the end of the previous launch
+    gdc.gdc_wait()  # PDL: all before this overlaps the end of the previous launch
     for i in range(arrived.shape[0]):
-        _fetch(sources, ring, arrived, i, ahead, i < rows)
+        stage = stage_of(ring, i, len(sources) * PITCH)
+        _fetch(sources, stage, arrived.index(i), ahead, i < rows)
         ahead = _advance(ahead, sizes)
     mbarrier.wait(weights_arrived, 0)
 
@@ -233,7 +242,7 @@ def _work(
 
 @gluon.jit
 def _ring(sources: gl.tuple, STAGES: gl.constexpr) -> gl.tuple:
-    """A worker's input rows, and the barriers that say when each has arrived."""
+    """A worker's input rows, and the mbarriers that say when each has arrived."""
     PIXELS: gl.constexpr = STAGES * len(sources) * PITCH
     CHUNK: gl.constexpr = sources[0].block_shape[3]
     DTYPE: gl.constexpr = sources[0].dtype
@@ -243,7 +252,7 @@ def _ring(sources: gl.tuple, STAGES: gl.constexpr) -> gl.tuple:
     arrived = gl.allocate_shared_memory(gl.int64, [STAGES, 1], mbarrier.MBarrierLayout())
     for i in gl.static_range(STAGES):
         mbarrier.init(arrived.index(i), count=1)
-    return ring._reinterpret(DTYPE, [PIXELS, CHUNK], plain), arrived
+    return reinterpret(ring, DTYPE, [PIXELS, CHUNK], plain), arrived
 
 
 @gluon.jit
@@ -285,7 +294,7 @@ def conv(
     for i in range(BLOCKS):
         # Kernel rows go in the order of the output rows that they feed, oldest first.
         block = i // 3 * 3 + 1 + direction * (1 - i % 3)
-        tma.async_copy_global_to_shared(packed, [block * OUT, 0], arrived, weights.index(i))
+        tma_load(packed, [block * OUT, 0], arrived, weights.index(i))
 
     sizes = (batch, height, width, direction)
     arguments = (sources, vectors, addends, gains, outputs, levels_per_unit, sizes)
