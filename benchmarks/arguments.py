@@ -7,10 +7,11 @@ from typing import Annotated, TypeVar
 
 from typer import Option
 
-from rs_bench.contenders import PRECISIONS, RIVALS
+from rs_bench.contenders import RIVALS
 from rs_engine.errors import InputError
+from rs_engine.selection.registry import BACKENDS
 
-NAMES = [*PRECISIONS, *RIVALS]
+NAMES = [*BACKENDS, *RIVALS]
 _LONGEST_SIDE = 8192
 
 Choice = TypeVar("Choice", bound=str)

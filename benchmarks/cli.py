@@ -12,10 +12,10 @@ from typer import Argument, Option
 from rs_bench import arguments
 from rs_bench.arguments import Html, Imagery, Int8, Json, Models, Only, Sizes, Tiles
 from rs_bench.contenders import default_names
-from rs_engine.commands import console
-from rs_engine.commands.flags import BackendFlag, PrecisionFlag, VersionFlag
+from rs_engine.cli import console
+from rs_engine.cli.flags import BackendFlag, PrecisionFlag, VersionFlag
+from rs_engine.config import CLOUD_MODEL, DEFAULT_MODEL, Precision
 from rs_engine.errors import BackendError, InputError
-from rs_engine.options import CLOUD_MODEL, DEFAULT_MODEL, Precision
 
 app = console.new_app()
 

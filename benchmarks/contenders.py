@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 
-from rs_engine.options import Backend, Precision
+from rs_engine.config import Backend, Precision
+from rs_engine.selection import registry
+from rs_engine.selection.registry import BACKENDS
 
 OURS = "rs-engine"
 RIVALS = {
@@ -11,21 +13,21 @@ RIVALS = {
     "onnxruntime": "ONNX Runtime",
     "plain-tensorrt": "TensorRT",
 }
-PRECISIONS: dict[Backend, tuple[Precision, ...]] = {
-    "fused": ("fp16", "int8"),
-    "tensorrt": ("fp16", "int8"),
-    "cuda": ("fp16",),
-    "cpu": ("fp32", "bf16", "int8"),
-}
 
 
 def our_forms(
     names: Collection[str], precisions: Collection[Precision] = ()
 ) -> list[tuple[Backend, Precision]]:
     """Each backend in its usual precisions, unless some are named."""
-    chosen = [backend for backend in PRECISIONS if backend in names]
-    return [(backend, form) for backend in chosen for form in precisions or PRECISIONS[backend]]
+    chosen = [backend for backend in BACKENDS if backend in names]
+    return [(backend, form) for backend in chosen for form in precisions or _usual(backend)]
 
 
 def default_names(on_gpu: bool) -> list[str]:
-    return [*(name for name in PRECISIONS if (name != "cpu") == on_gpu), *RIVALS]
+    return [*registry.names(on_gpu=on_gpu), *RIVALS]
+
+
+def _usual(backend: Backend) -> list[Precision]:
+    """On a GPU, FP32 is only a fallback."""
+    entry = BACKENDS[backend]
+    return [form for form in entry.precisions if form != "fp32" or not entry.on_gpu]

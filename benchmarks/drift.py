@@ -9,13 +9,13 @@ import numpy as np
 from rs_bench.contenders import our_forms
 from rs_bench.pictures import pictures_in, read_truth
 from rs_bench.subject import Subject
-from rs_engine.drift import Drift
 from rs_engine.errors import BackendError, InputError, NumericError
 from rs_engine.pictures.metrics import psnr
 from rs_engine.pictures.patterns import generated_tiles
 from rs_engine.pictures.resample import bicubic
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
+from rs_engine.selection.drift import Drift
 
 _GENERATED = (16, 256, 256)
 

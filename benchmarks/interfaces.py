@@ -20,10 +20,10 @@ from rs_bench.speed.results import Timing, Timings
 from rs_bench.speed.timing import Timer, intervals, steady_state, wall_clock
 from rs_bench.subject import Subject
 from rs_engine import Engine
+from rs_engine.config import Precision
 from rs_engine.errors import BackendError
-from rs_engine.libraries import installed
-from rs_engine.options import Precision
 from rs_engine.pixels import Pixels
+from rs_engine.system.libraries import installed
 
 _CHIP_SIDES = (48, 160)
 _CHIPS, _FEWEST_FRAMES, _MOST_FRAMES = 200, 3, 240

@@ -8,14 +8,12 @@ from pathlib import Path
 
 import psutil
 
-from rs_engine import libraries
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError
+from rs_engine.selection import registry
+from rs_engine.system import libraries
 
-_PACKAGES = (
-    *("rs-engine", "torch", "triton", "openvino", "cuda-bindings"),
-    *("onnxruntime", "onnxruntime-gpu", "tensorrt", "tensorrt-rtx"),
-)
+_PACKAGES = ("rs-engine", "torch", *registry.packages())
 
 
 @dataclass(frozen=True)

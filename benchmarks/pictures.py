@@ -6,8 +6,8 @@ import numpy as np
 from rasterio.windows import Window
 
 from rs_engine.errors import InputError
-from rs_engine.io.listing import images_in
-from rs_engine.io.scene import open_scene
+from rs_engine.files.read.listing import images_in
+from rs_engine.files.read.scene import open_scene
 from rs_engine.pixels import Pixels
 
 _LARGEST_TRUTH = 1024  # larger pictures give their centre

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from rs_engine import Engine
+from rs_engine.config import Backend, Precision
 from rs_engine.errors import BackendError, InputError
-from rs_engine.models.loading import READY_MODELS, load_model
+from rs_engine.models.files import READY_MODELS
 from rs_engine.models.model import Model
-from rs_engine.options import Backend, Precision
+from rs_engine.selection.loading import load_model
 from rs_export.catalogue import CATALOGUE
 
 _CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".pt")

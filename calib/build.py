@@ -12,13 +12,13 @@ from rs_calib.gate import Gate, Verdict
 from rs_calib.quantiser import Quantiser
 from rs_calib.serving import Served, Settings, serving
 from rs_calib.tiles import Tiles, tile_size
-from rs_engine import cache
-from rs_engine.drift import Drift, reference_pipeline, tiles_for
 from rs_engine.errors import DriftError, InputError, NumericError
 from rs_engine.graph.precision import HALF, retype
 from rs_engine.models.model import Model
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
+from rs_engine.selection.drift import Drift, reference_pipeline, tiles_for
+from rs_engine.system import cache
 
 _GENERATED_TILES = 16
 _SEARCH_TILES = 4

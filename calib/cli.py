@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from rs_engine.commands import console, flags
+from rs_engine.cli import console, flags
+from rs_engine.config import DEFAULT_MIN_PSNR, DEFAULT_TILE_COUNT, Backend
 from rs_engine.errors import InputError, OutputError
-from rs_engine.io.atomic import atomic_path
-from rs_engine.options import DEFAULT_MIN_PSNR, DEFAULT_TILE_COUNT, Backend
+from rs_engine.system.atomic import atomic_path
 
 if TYPE_CHECKING:
     from rs_calib.build import Build
@@ -50,7 +50,8 @@ def build_command(
     from rs_calib.serving import Settings
     from rs_calib.tiles import choose_tiles
     from rs_engine.backends.tensorrt.builder import Target
-    from rs_engine.models.loading import READY_MODELS, load_model
+    from rs_engine.models.files import READY_MODELS
+    from rs_engine.selection.loading import load_model
 
     if plan or target:
         if backend not in ("auto", "tensorrt"):

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rs_engine.drift import Drift, in_full_batches, reference_pipeline
 from rs_engine.errors import DriftError
 from rs_engine.models.model import Model
-from rs_engine.pipeline import Pipeline
-from rs_engine.pixels import Pixels, Shape
-from rs_engine.tiling import round_up
+from rs_engine.pipeline.pipeline import Pipeline
+from rs_engine.pixels import Pixels, Shape, round_up
+from rs_engine.selection.drift import Drift, in_full_batches, reference_pipeline
 
 # Other shapes are judged picture by picture, since a mean would hide one wrong corner.
 _SHAPE_ALLOWANCE = 6.0
@@ -57,7 +56,7 @@ class Gate:
         """FP32 on a full tile could take minutes, so it is run on the first and last corner."""
         info, side = pipeline.info, pipeline.largest.height
         frame = np.pad(tile, [(0, side), (0, side), (0, 0)], mode="symmetric")[:side, :side]
-        results = pipeline.start_together([frame] * pipeline.largest.batch)()
+        results = pipeline.start_together([frame] * pipeline.largest.batch).result()
         kept = min(side, len(tile))
         read = min(side, round_up(kept + info.halo, info.size_multiple))
         corners: list[Callable[[int], tuple[slice, slice]]] = [

@@ -18,7 +18,7 @@ from rs_engine.graph.editing import editable, finished
 from rs_engine.graph.nodes import Writer
 from rs_engine.graph.precision import FLOAT, HALF, retype
 from rs_engine.models.model import Model
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
 
 _OPSET, _IR_VERSION = 19, 9  # the first with FP16 scales

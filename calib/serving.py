@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
-from rs_engine import budget
 from rs_engine.backends.contract import BYTES
 from rs_engine.backends.tensorrt.builder import Recipe, Target
 from rs_engine.backends.tensorrt.plan import TensorRtPlan
-from rs_engine.drift import reference_pipeline
+from rs_engine.config import DEFAULT_MIN_PSNR, Backend, EngineConfig, Precision
 from rs_engine.errors import BackendError, DriftError
-from rs_engine.graph.simulation import simulate_fp16, simulate_int8
 from rs_engine.models.model import Model
-from rs_engine.options import DEFAULT_MIN_PSNR, Backend, Precision
-from rs_engine.pipeline import Pipeline
-from rs_engine.selection import open_pipeline
+from rs_engine.pipeline import budget
+from rs_engine.pipeline.pipeline import Pipeline
+from rs_engine.selection.drift import simulated_pipeline
+from rs_engine.selection.opening import open_pipeline
 
 _TARGET_MEMORY = 8 << 30  # assumed of a GPU that is not here
 
@@ -42,19 +41,20 @@ class Served:
 def serving(model: Model, settings: Settings) -> Iterator[Served]:
     model = Model(model.proto, replace(model.info, min_psnr=settings.min_psnr))
     served = _open(model, settings)
-    with closing(served.pipeline.runner):
+    with closing(served.pipeline):
         yield served
 
 
 def _open(model: Model, settings: Settings) -> Served:
-    precision, limits = settings.precision, budget.Limits(settings.tile)
+    precision = settings.precision
+    config = EngineConfig(
+        backend=settings.backend, precision=precision, tile=settings.tile, device=settings.device
+    )
     if settings.target:
-        largest = budget.on_device(model.info, _TARGET_MEMORY, limits)
+        largest = budget.on_device(model.info, _TARGET_MEMORY, config)
         return _simulated(model, Recipe(model, precision, BYTES, largest, Target(settings.target)))
     try:
-        backend, pipeline = open_pipeline(
-            model, settings.backend, precision, settings.device, limits
-        )
+        backend, pipeline = open_pipeline(model, config)
     except BackendError as error:
         any_will_do = settings.backend in ("auto", "cpu") and settings.device is None
         if precision == "fp16" and any_will_do and not isinstance(error, DriftError):
@@ -68,5 +68,5 @@ def _open(model: Model, settings: Settings) -> Served:
 
 
 def _simulated(model: Model, recipe: Recipe | None) -> Served:
-    pipeline = reference_pipeline(model.changed(simulate_int8).changed(simulate_fp16))
+    pipeline = simulated_pipeline(model)
     return Served(model, pipeline, f"the CPU, simulating {model.precision}", False, recipe)

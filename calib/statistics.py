@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rs_calib.layers import Layer
 from rs_engine.backends.cpu import cpu_library
 from rs_engine.errors import NumericError
+from rs_engine.graph.info import ModelInfo
 from rs_engine.graph.nodes import options_of
-from rs_engine.models.info import ModelInfo
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
 
 # A channel's range is the mean of its peaks on the harshest tiles. The very highest peak would

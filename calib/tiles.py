@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
+from rs_engine.config import DEFAULT_TILE_COUNT
 from rs_engine.errors import InputError
-from rs_engine.io.listing import images_in
-from rs_engine.io.scene import open_scene
-from rs_engine.models.info import ModelInfo
-from rs_engine.options import DEFAULT_TILE_COUNT
+from rs_engine.files.read.listing import images_in
+from rs_engine.files.read.scene import open_scene
+from rs_engine.graph.info import ModelInfo
 from rs_engine.pictures.values import ValueRange
-from rs_engine.pipeline import band_groups
+from rs_engine.pipeline.pipeline import band_groups
 from rs_engine.pixels import Pixels
 
 _log = logging.getLogger(__name__)

@@ -3,8 +3,9 @@
 import logging
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
@@ -13,23 +14,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from rs_engine.budget import Limits
+from rs_engine.config import DEFAULT_MODEL, EngineConfig, FileOptions
 from rs_engine.cuda.arrays import is_on_gpu
 from rs_engine.errors import InputError
-from rs_engine.frames import Roi, check_frame, check_out, region_of, size_of
-from rs_engine.gpu_frames import start_on_gpu
-from rs_engine.jobs.orders import Models, OpenModel, Request
-from rs_engine.models.loading import load_model
-from rs_engine.options import DEFAULT_MODEL, DEFAULT_SLOTS, Backend, Devices, FileOptions, Precision
+from rs_engine.files.jobs.requests import Models, OpenModel
+from rs_engine.models.conventions import with_conventions
 from rs_engine.pictures.clouds import as_mask
-from rs_engine.pipeline import Pipeline, Progress, in_order
+from rs_engine.pipeline.frames import Roi, check_frame, check_out, region_of, size_of
+from rs_engine.pipeline.gpu_frames import start_on_gpu
+from rs_engine.pipeline.pending import Pending, in_order
+from rs_engine.pipeline.pipeline import Pipeline, Progress
+from rs_engine.pipeline.stats import Meter, Stats
+from rs_engine.pipeline.submission import Queue, Submitted
 from rs_engine.pixels import Pixels
-from rs_engine.selection import open_pipeline
-from rs_engine.stats import Meter, Stats
-from rs_engine.submission import Queue, Submitted
+from rs_engine.selection.loading import load_model
+from rs_engine.selection.opening import open_pipeline
 
 if TYPE_CHECKING:
-    from rs_engine.jobs.process import Report
+    from rs_engine.files.jobs.process import Report
 
 _log = logging.getLogger(__name__)
 
@@ -37,58 +39,28 @@ _log = logging.getLogger(__name__)
 class Engine:
     """Runs one model on arrays, files and folders, in tiles that leave no seams.
 
-    `model` is a ready model's name or an ONNX file. A backend or precision that is named is
-    used or refused, never replaced. `tile` is the longest side of a tile with its halo, `batch`
-    the most tiles at once, and `slots` the batches in flight on each GPU. `device` is a GPU's
-    number, several, or "all", and `memory_limit` is in bytes. `bgr` is OpenCV's order, in and out.
-    `queue_size` and `drop_frames` are for `submit`. Several threads may share an engine.
+    `model` is a ready model's name, an ONNX file or a whole `EngineConfig`. `settings` are that
+    class's fields. Several threads may share an engine.
     """
 
     def __init__(
-        self,
-        model: str | PathLike[str] = DEFAULT_MODEL,
-        *,
-        backend: Backend = "auto",
-        precision: Precision = "auto",
-        tile: int | None = None,
-        batch: int | None = None,
-        slots: int = DEFAULT_SLOTS,
-        device: Devices = None,
-        memory_limit: int | None = None,
-        bgr: bool = False,
-        output_scale: int | None = None,
-        queue_size: int = 4,
-        drop_frames: bool = False,
+        self, model: str | PathLike[str] | EngineConfig = DEFAULT_MODEL, **settings: Any
     ) -> None:
-        if queue_size < 1:
-            raise InputError("queue_size is at least 1")
-        limits = Limits(tile, batch, slots, memory_limit)
-        loaded = source = load_model(model, precision)
-        if bgr or output_scale is not None:
-            from rs_engine.graph.conventions import with_conventions  # late, as it imports ONNX
-
-            loaded = with_conventions(source, bgr=bgr, output_scale=output_scale)
-        self.backend, self.pipeline = open_pipeline(loaded, backend, precision, device, limits)
+        given = model if isinstance(model, EngineConfig) else EngineConfig(model)
+        self.config = config = replace(given, **settings)
+        source = load_model(config.model, config.precision)
+        loaded = with_conventions(source, bgr=config.bgr, output_scale=config.output_scale)
+        self.backend, self.pipeline = open_pipeline(loaded, config)
         self.runner, self._meter = self.pipeline.runner, Meter()
-        self._queue = Queue(queue_size, self.runner.depth, drop_frames, self._meter)
+        self._queue = Queue(config.queue_size, self.runner.depth, config.drop_frames, self._meter)
         resources = ExitStack()
-        resources.callback(self.runner.close)
+        resources.callback(self.pipeline.close)
         resources.callback(self._queue.close)
         self._close = weakref.finalize(self, resources.close)
         self.info, self.precision = loaded.info, self.runner.precision
         self.tile = max(self.pipeline.largest[1:])
-        self.opened, self._bgr = OpenModel(self.pipeline, Path(model).name, source.digest), bgr
-        self._sibling = partial(Engine, device=device, memory_limit=memory_limit)
-        self._in_rgb = partial(
-            self._sibling,
-            model,
-            backend=backend,
-            precision=precision,
-            tile=tile,
-            batch=batch,
-            slots=slots,
-            output_scale=output_scale,
-        )
+        for_files = replace(self.pipeline, reverses_bands=config.bgr)
+        self.opened = OpenModel(for_files, Path(config.model).name, source.digest)
         _log.info("%s", self)
 
     def __call__(
@@ -104,7 +76,7 @@ class Engine:
         `roi` is the left, top, width and height of the only part wanted. A GPU array gives one
         of its own kind, ordered on `stream`. A cloud model gives an (H, W) mask, 1 for cloud.
         """
-        return self._start(time.perf_counter(), frame, out, roi, stream)()
+        return self._start(time.perf_counter(), frame, out, roi, stream).result()
 
     def map(
         self, frames: Iterable[Pixels], *, roi: Roi | None = None, stream: Any = None
@@ -127,8 +99,8 @@ class Engine:
         """
         start = partial(self._start, time.perf_counter())
         if is_on_gpu(frame) or is_on_gpu(out):
-            wait = start(frame, out, roi, stream)  # here, in its place on the caller's stream
-            return self._queue.put(lambda: wait, is_started=True)
+            pending = start(frame, out, roi, stream)  # here, in its place on the caller's stream
+            return self._queue.put(lambda: pending, is_started=True)
         check_frame(frame)
         roi = None if roi is None else tuple(roi)
         return self._queue.put(partial(start, frame.copy(), out, roi, None), is_started=False)
@@ -140,10 +112,9 @@ class Engine:
         if min(height, width) < 1:
             raise InputError(f"a frame is not {width} x {height}")
         blank = np.zeros((height, width, self.info.bands), dtype)
-        for wait in [
-            self.pipeline.start(blank, roi=roi) for _ in range(self.runner.starts_to_warm)
-        ]:
-            wait()
+        starts = self.runner.starts_to_warm
+        for pending in [self.pipeline.start(blank, roi=roi) for _ in range(starts)]:
+            pending.result()
 
     @property
     def stats(self) -> Stats:
@@ -165,20 +136,20 @@ class Engine:
         after the rest have finished. `options` are the fields of `FileOptions`.
         """
         # Late, so that users of arrays alone never load GDAL.
-        from rs_engine.jobs.flow import carry_out
-        from rs_engine.jobs.process import process
+        from rs_engine.files.jobs.flow import carry_out
+        from rs_engine.files.jobs.process import process
 
-        request = Request(FileOptions(**options), overwrite)
+        chosen = FileOptions(**options)
         with ExitStack() as stack:
-            engines = [stack.enter_context(self._in_rgb()) if self._bgr else self]
-            if request.options.wants_clouds:
-                backend: Backend = "cpu" if self.backend == "cpu" else "auto"
-                clouds = self._sibling(request.options.cloud_model, backend=backend)
-                engines.append(stack.enter_context(clouds))
+            engines = [self]
+            if chosen.wants_clouds:
+                engines.append(
+                    stack.enter_context(Engine(self.config.for_clouds(chosen.cloud_model)))
+                )
             models = Models(*(engine.opened for engine in engines))
             here = partial(carry_out, models=models, progress=progress or (lambda _: None))
             tasks = [engine.info.task for engine in engines]
-            return process(fspath(source), Path(target), request, tasks, here)
+            return process(fspath(source), Path(target), chosen, overwrite, tasks, here)
 
     def close(self) -> None:
         """Finishes what was submitted, then frees the model and the device. Results stay valid."""
@@ -186,21 +157,18 @@ class Engine:
 
     def _start(
         self, since: float, frame: Any, out: Any, roi: Roi | None, stream: Any
-    ) -> Callable[[], Pixels]:
-        """The function that it gives keeps the engine alive."""
+    ) -> Pending[Pixels]:
         if is_on_gpu(frame) or is_on_gpu(out):
-            wait = start_on_gpu(self.pipeline, frame, out, roi, stream)
+            pending = start_on_gpu(self.pipeline, frame, out, roi, stream)
         elif self.info.task == "clouds":
-            wait = _start_mask(self.pipeline, frame, out, roi)
+            pending = _start_mask(self.pipeline, frame, out, roi)
         else:
-            wait = self.pipeline.start(frame, roi=roi, out=out)
+            pending = self.pipeline.start(frame, roi=roi, out=out)
+        return pending.then(partial(self._counted, since))  # which also keeps the engine alive
 
-        def finish() -> Pixels:
-            result: Pixels = wait()
-            self._meter.finished(time.perf_counter() - since)
-            return result
-
-        return finish
+    def _counted(self, since: float, result: Pixels) -> Pixels:
+        self._meter.finished(time.perf_counter() - since)
+        return result
 
     def __enter__(self) -> "Engine":
         return self
@@ -218,14 +186,14 @@ class Engine:
 
 def _start_mask(
     pipeline: Pipeline, frame: Pixels, out: Pixels | None, roi: Roi | None
-) -> Callable[[], Pixels]:
-    wait = pipeline.start(frame, roi=roi)
+) -> Pending[Pixels]:
     if out is None:
-        return lambda: as_mask(wait())
+        return pipeline.start(frame, roi=roi).then(as_mask)
+    check_frame(frame)
     check_out(out, size_of(region_of(roi, *frame.shape[:2]), 1), np.dtype(np.uint8))
 
-    def finish() -> Pixels:
-        out[:] = as_mask(wait())
+    def filled(chances: Pixels) -> Pixels:
+        out[:] = as_mask(chances)
         return out
 
-    return finish
+    return pipeline.start(frame, roi=roi).then(filled)

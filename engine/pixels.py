@@ -23,3 +23,7 @@ class Shape(NamedTuple):
 
     def scaled(self, factor: int | Fraction) -> "Shape":
         return Shape(self.batch, int(self.height * factor), int(self.width * factor))
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple

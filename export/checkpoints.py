@@ -8,9 +8,9 @@ import safetensors.torch
 import torch
 
 from rs_engine.errors import ModelError, reported_as
-from rs_engine.io.atomic import atomic_path
 from rs_engine.pictures.metrics import faithfulness
 from rs_engine.pictures.patterns import texture
+from rs_engine.system.atomic import atomic_path
 from rs_export.generators.architectures import ARCHITECTURES
 from rs_export.generators.base import Generator, State
 from rs_export.generators.rrdb import OUR_SCALE, Rrdb

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rs_engine.commands import console, flags
+from rs_engine.cli import console, flags
 from rs_engine.errors import InputError, ModelError, OutputError
 from rs_export import catalogue
 
@@ -54,7 +54,7 @@ def export_command(
 def _export(
     checkpoint: Path, path: Path, model: str | None, residual_scale: float | None, overwrite: bool
 ) -> None:
-    from rs_engine.models.halo import SEAMLESS
+    from rs_engine.selection.halo import SEAMLESS
     from rs_export.checkpoints import load_generator
     from rs_export.onnx_export import export, was_exported_from
 

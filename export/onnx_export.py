@@ -21,11 +21,11 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
 from rs_engine.errors import ModelError
 from rs_engine.graph.footprint import with_footprint
-from rs_engine.io.atomic import atomic_path
-from rs_engine.models.halo import measure_halo
-from rs_engine.models.info import ModelInfo
+from rs_engine.graph.info import ModelInfo
 from rs_engine.models.model import Model
 from rs_engine.pictures.patterns import texture
+from rs_engine.selection.halo import measure_halo
+from rs_engine.system.atomic import atomic_path
 from rs_export.generators.base import CloudMasker, Generator
 from rs_export.generators.centred import CentredConv
 

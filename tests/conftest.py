@@ -7,17 +7,18 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from rs_engine import race, selection
-from rs_engine.backends.fused import compiler, launches
+from rs_engine.backends.fused import compiler
+from rs_engine.backends.fused.launch import choice as launches
 from rs_engine.backends.tensorrt import library
 from rs_engine.backends.tensorrt.builder import Recipe
 from rs_engine.cuda import driver
 from rs_engine.cuda.context import Device
-from rs_engine.drift import check_on_first_load
 from rs_engine.errors import BackendError
 from rs_engine.pictures.patterns import generated_tiles
+from rs_engine.selection import backend_timing
+from rs_engine.selection.first_load import FirstLoadCheck
 
-_real_tensorrt = library.load
+_real_tensorrt, _real_check = library.load, FirstLoadCheck.require
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Before torch is imported: its threads spin while they wait, and starve the other workers.
@@ -67,12 +68,12 @@ def fake_gpu(monkeypatch):
     fake.interpreter = Interpreter(fake)
     fake.launcher = fake.interpreter.launch
     monkeypatch.setattr(driver, "bindings", lambda: fake)
-    monkeypatch.setattr(compiler, "compile_variant", fake.interpreter.compile_variant)
+    monkeypatch.setattr(compiler, "compile_all", fake.interpreter.compile_all)
     monkeypatch.setattr(library, "load", _no_tensorrt)
     # Slow in the interpreter, and tested on their own.
     monkeypatch.setattr(launches, "SETTINGS", launches.SETTINGS[:1])
-    monkeypatch.setattr(race, "TRIAL_SIDE", 4)
-    monkeypatch.setattr(selection, "check_on_first_load", lambda *_: None)
+    monkeypatch.setattr(backend_timing, "TRIAL_SIDE", 4)
+    monkeypatch.setattr(FirstLoadCheck, "require", lambda *_, **__: None)
     yield fake
     gc.collect()
     fake.assert_clean()
@@ -88,7 +89,7 @@ def no_gpu(monkeypatch):
 
 @pytest.fixture
 def checks_on_first_load(fake_gpu, monkeypatch, empty_cache):
-    monkeypatch.setattr(selection, "check_on_first_load", check_on_first_load)
+    monkeypatch.setattr(FirstLoadCheck, "require", _real_check)
 
 
 @pytest.fixture

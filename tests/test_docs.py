@@ -12,7 +12,7 @@ import pytest
 from rs_bench.speed import peak
 from rs_engine import BackendError
 from rs_export.catalogue import Entry
-from support.commands import PACKAGES
+from support.commands import MODULES
 from support.graphs import picture
 from support.manual import DEEP, PAGES, ROOT, blocks, commands_in, furnish
 from support.videos import stream
@@ -69,7 +69,7 @@ def run_ours(words):
         words += ["--patch", "64"]
     if line.startswith("rs-bench speed") and "--only" not in words:
         words += ["--only", "cpu"]
-    app = importlib.import_module(f"{PACKAGES[words[0]]}.cli").app
+    app = importlib.import_module(MODULES[words[0]]).app
     if NEEDS_A_GPU.search(line):
         with pytest.raises(BackendError, match=r"no NVIDIA driver|nothing could be measured"):
             app(words[1:], standalone_mode=False)
@@ -115,7 +115,7 @@ def test_commands(name, folder, scheduler):
         match words:
             case ["rs-stream", *_]:
                 run_stream(words)
-            case [command, *_] if command in PACKAGES:
+            case [command, *_] if command in MODULES:
                 run_ours(words)
             case ["torchrun", _, _, "-m", "rs_export.training", *options]:
                 run_ours(["rs-train", *options, "--data", "my_imagery"])

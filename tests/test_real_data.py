@@ -9,11 +9,11 @@ from rs_bench.quality.clouds import CloudJudge
 from rs_bench.quality.upscalers import UpscalerJudge
 from rs_bench.subject import prepared
 from rs_engine import Engine
-from rs_engine.backends.fused import passes
-from rs_engine.backends.fused.lowering import lower
-from rs_engine.models.loading import load_model
+from rs_engine.backends.fused.graph import passes
+from rs_engine.backends.fused.graph.lowering import lower
 from rs_engine.pictures.metrics import psnr
 from rs_engine.pictures.resample import bicubic
+from rs_engine.selection.loading import load_model
 from rs_export.catalogue import CATALOGUE
 from rs_export.checkpoints import load_generator
 from support.commands import run

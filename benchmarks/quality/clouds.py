@@ -10,12 +10,12 @@ from rs_bench.pictures import pictures_in, read_truth
 from rs_bench.quality.scores import Scores
 from rs_engine import Engine
 from rs_engine.errors import InputError
-from rs_engine.io.labels import labelled_images, read_labels
-from rs_engine.io.scene import open_scene
+from rs_engine.files.read.labels import labelled_images
+from rs_engine.files.read.scene import open_scene
 from rs_engine.pictures.clouds import CLOUD, Confusion
 from rs_engine.pictures.gaps import filled
 from rs_engine.pictures.patterns import as_bytes
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
 
 _MOST_PIXELS = 1 << 27  # in one scene, which is held whole

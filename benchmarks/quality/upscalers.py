@@ -10,12 +10,12 @@ from rs_bench.pictures import pictures_in, read_truth
 from rs_bench.quality import similarity
 from rs_bench.quality.scores import Scores
 from rs_engine import Engine
-from rs_engine.drift import IDENTICAL
 from rs_engine.errors import InputError
 from rs_engine.pictures.metrics import psnr
 from rs_engine.pictures.resample import bicubic
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
+from rs_engine.selection.drift import IDENTICAL
 
 Distance: TypeAlias = Callable[[Pixels, Pixels], float]
 

@@ -15,7 +15,7 @@ from rs_bench.report.tables import Table
 from rs_bench.report.terminal import show
 from rs_bench.speed.results import Comparison
 from rs_engine.errors import OutputError
-from rs_engine.io.atomic import atomic_path
+from rs_engine.system.atomic import atomic_path
 
 FORMAT_VERSION = 1
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from rs_bench.drift import DriftTable
 from rs_bench.quality.scores import Scores
 from rs_bench.speed.results import Comparison, Conditions, Row, Timings
-from rs_engine.drift import IDENTICAL
+from rs_engine.selection.drift import IDENTICAL
 
 _BASELINES = ("torch.compile", "ONNX Runtime")
 

@@ -8,7 +8,7 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from rs_bench.report.tables import Table
-from rs_engine.commands import console
+from rs_engine.cli import console
 
 _LEAST_WIDTH, _HEADING_WIDTH = 140, 9
 

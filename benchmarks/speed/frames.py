@@ -9,9 +9,9 @@ import numpy as np
 from rs_bench.pictures import pictures_in, read_truth
 from rs_bench.subject import Subject
 from rs_engine.errors import InputError
-from rs_engine.frames import Region
-from rs_engine.models.info import ModelInfo
+from rs_engine.graph.info import ModelInfo
 from rs_engine.pictures.patterns import generated_tiles
+from rs_engine.pipeline.frames import Region
 from rs_engine.pixels import Pixels
 
 _CHECKED_SIDE = 96  # FP32 on a CPU would take minutes over a large frame
@@ -31,7 +31,7 @@ class Trial:
             frame = mosaic(height, width, engine.info.bands, data)
             down, across = min(height, _CHECKED_SIDE), min(width, _CHECKED_SIDE)
             top, left = (height - down) // 2, (width - across) // 2
-            reference = engine.pipeline.start(frame, roi=(left, top, across, down))()
+            reference = engine.pipeline.start(frame, roi=(left, top, across, down)).result()
         region = slice(top, top + down), slice(left, left + across)
         return cls(frame, region, np.atleast_3d(reference), engine.info.scale)
 

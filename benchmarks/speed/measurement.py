@@ -16,8 +16,8 @@ from rs_bench.speed.results import Moment, Row
 from rs_bench.speed.sensors.watch import Sensor, watching
 from rs_bench.speed.sweep import Contender
 from rs_bench.speed.timing import steady_state
-from rs_engine.drift import Drift
 from rs_engine.pixels import Pixels
+from rs_engine.selection.drift import Drift
 
 _CACHES = ("RS_ENGINE_CACHE", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
 _TRANSFER_RUNS, _MOMENTS = 5, 20

@@ -1,6 +1,6 @@
 """Our own backends as contenders, through the same Engine that users call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from itertools import groupby, repeat
@@ -11,13 +11,12 @@ import numpy as np
 from rs_bench.speed.timing import Ready, Timer, intervals, wall_clock
 from rs_bench.subject import Subject
 from rs_engine import Engine
-from rs_engine.budget import Limits
+from rs_engine.config import Backend, Precision
 from rs_engine.cuda.context import Device
-from rs_engine.options import Backend, Precision
+from rs_engine.pipeline.runners.contract import Tile, shape_of
+from rs_engine.pipeline.runners.device import DeviceRunner
+from rs_engine.pipeline.runners.slot import Stage
 from rs_engine.pixels import Pixels
-from rs_engine.runners.contract import Piece, shape_of
-from rs_engine.runners.device import DeviceRunner
-from rs_engine.runners.slot import Stage
 
 
 @contextmanager
@@ -25,14 +24,13 @@ def ours(
     subject: Subject,
     backend: Backend,
     precision: Precision,
-    limits: Limits,
+    sizes: Mapping[str, int],
     gpu: Device | None,
     frame: Pixels,
 ) -> Iterator[Ready]:
-    sizes = {"tile": limits.tile, "batch": limits.batch, "slots": limits.slots}
     device = gpu.ordinal if gpu else None
     with subject.engine(backend, precision, device=device, **sizes) as engine:
-        result = np.atleast_3d(engine.pipeline.start(frame)()).copy()
+        result = np.atleast_3d(engine.pipeline.start(frame).result()).copy()
         runner, single = engine.runner, wall_clock(lambda: engine(frame))
         if not isinstance(runner, DeviceRunner):
             yield Ready(result, single)
@@ -43,7 +41,7 @@ def ours(
         yield Ready(result, single, stage("compute"), partial(_mapped, engine, frame), transfers)
 
 
-def _stage(runner: DeviceRunner, batches: list[list[Piece]], stage: Stage) -> Timer:
+def _stage(runner: DeviceRunner, batches: list[list[Tile]], stage: Stage) -> Timer:
     """Summed over all the tiles of a frame, halos included."""
     kinds = [list(alike) for _, alike in groupby(batches, shape_of)]
 

@@ -13,16 +13,16 @@ from rs_bench.speed.rivals.graphs import as_input
 from rs_bench.speed.rivals.tensorrt import plain_tensorrt
 from rs_bench.speed.timing import Timer, steady_state, wall_clock
 from rs_engine.backends.cpu import cpu_library
+from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError
 from rs_engine.graph.editing import finished
 from rs_engine.graph.footprint import with_sizes
+from rs_engine.graph.info import ModelInfo
 from rs_engine.graph.nodes import Writer
 from rs_engine.graph.precision import FLOAT
-from rs_engine.libraries import installed
-from rs_engine.models.info import ModelInfo
 from rs_engine.models.model import Model
-from rs_engine.options import Precision
+from rs_engine.system.libraries import installed
 
 _LAYERS, _SIDE = 4, 64
 _CHANNELS = {False: 256, True: 1024}  # by whether it is a GPU

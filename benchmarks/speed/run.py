@@ -15,7 +15,7 @@ from rs_bench.speed.sensors.watch import Sensor, find_sensor
 from rs_bench.speed.sweep import Contender, Sweep, our_contenders, rivals
 from rs_bench.subject import Subject
 from rs_engine.errors import BackendError, InputError, NumericError
-from rs_engine.libraries import cores
+from rs_engine.system.libraries import cores
 
 
 class Run:

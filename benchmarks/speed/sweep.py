@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from rs_bench.contenders import OURS, RIVALS, our_forms
 from rs_bench.speed.frames import padded
@@ -15,12 +15,12 @@ from rs_bench.speed.rivals.onnxruntime import plain_onnxruntime
 from rs_bench.speed.rivals.tensorrt import plain_tensorrt
 from rs_bench.speed.timing import Ready
 from rs_bench.subject import Subject
-from rs_engine.budget import Limits
+from rs_engine.config import EngineConfig, Precision
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError
-from rs_engine.libraries import installed
-from rs_engine.options import DEFAULT_SLOTS, Precision
 from rs_engine.pixels import Pixels
+from rs_engine.selection.registry import BACKENDS
+from rs_engine.system.libraries import installed
 
 Opening: TypeAlias = Callable[[Pixels], AbstractContextManager[Ready]]
 
@@ -58,7 +58,7 @@ class Contender:
 
 def our_contenders(subject: Subject, sweep: Sweep) -> Iterator[Contender]:
     for backend, precision in our_forms(sweep.names, sweep.precisions):
-        gpu = None if backend == "cpu" else sweep.gpu
+        gpu = sweep.gpu if BACKENDS[backend].on_gpu else None
         # A CPU runs one tile at a time.
         axes = {
             "tile": sweep.tiles,
@@ -66,11 +66,9 @@ def our_contenders(subject: Subject, sweep: Sweep) -> Iterator[Contender]:
         }
         axes = {name: values for name, values in axes.items() if values}
         for values in product(*axes.values()):
-            asked = dict(zip(axes, values, strict=True))
-            limits = Limits(
-                asked.get("tile"), asked.get("batch"), asked.get("slots", DEFAULT_SLOTS)
-            )
-            opening = partial(ours, subject, backend, precision, limits, gpu)
+            asked: dict[str, Any] = dict(zip(axes, values, strict=True))
+            EngineConfig(**asked)  # refuses a bad value before anything is timed
+            opening = partial(ours, subject, backend, precision, asked, gpu)
             setting = ", ".join(f"{name} {value}" for name, value in asked.items())
             yield Contender(f"{OURS} {backend}", precision, setting, gpu, opening)
 

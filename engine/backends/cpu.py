@@ -4,14 +4,15 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Protocol
 
-from rs_engine import libraries
-from rs_engine.backends.contract import BYTES, RESULT, STATUS
+from rs_engine.backends.contract import BYTES, FLOATS, Candidate, PlanRequest
 from rs_engine.backends.onnxruntime import OnnxRuntimeGraph
 from rs_engine.backends.openvino import OpenVinoGraph
+from rs_engine.config import Precision
 from rs_engine.errors import BackendError
+from rs_engine.graph.names import RESULT, STATUS
 from rs_engine.models.model import Model
-from rs_engine.options import Precision
 from rs_engine.pixels import DType, Pixels
+from rs_engine.system import libraries
 
 
 class CpuGraph(Protocol):
@@ -35,13 +36,20 @@ def cpu_library() -> type[CpuGraph]:
     return OpenVinoGraph if libraries.installed("openvino") else OnnxRuntimeGraph
 
 
+def candidates(request: PlanRequest) -> list[Candidate]:
+    plan = partial(CpuPlan, request.model, request.precision)
+    if request.precision == "int8":
+        # A layer too fragile for INT8 may be so for BF16 too.
+        return [Candidate(plan, is_shortcut=True), Candidate(partial(plan, exact_floats=True))]
+    in_fp32 = (BYTES, FLOATS) if request.precision == "fp32" else (FLOATS,)
+    return [Candidate(plan, reference_for=in_fp32)]
+
+
 class CpuPlan:
-    """INT8 runs its float layers in BF16 where it can, unless `exact_floats`."""
+    """A plan on the CPU. INT8 runs its float layers in BF16 where it can, unless `exact_floats`."""
 
     def __init__(self, model: Model, precision: Precision, *, exact_floats: bool = False) -> None:
         self._model, self._library = model, cpu_library()
-        if precision == "fp16":
-            raise BackendError("it runs in fp32, bf16 or int8, not fp16")
         if precision == "bf16" and not self._library.has_bf16():
             raise BackendError("it has no BF16 on this processor")
         self.precision: Precision = precision
@@ -51,7 +59,6 @@ class CpuPlan:
         self._graphs: dict[DType, CpuGraph] = {}
 
     def run(self, batch: Pixels) -> tuple[Pixels, float]:
-        """The result, valid until the next call, and the status."""
         outputs = self._graph(batch.dtype).run(batch)
         return outputs[RESULT], float(outputs[STATUS])
 
@@ -69,4 +76,4 @@ class CpuPlan:
     def _wrapped(self, dtype: DType) -> bytes:
         from rs_engine.graph.edges import with_pixel_edges  # late, as it imports ONNX
 
-        return with_pixel_edges(self._model, dtype, for_cpu=True)
+        return with_pixel_edges(self._model.editable(), self._model.info, dtype, for_cpu=True)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rs_engine import libraries
 from rs_engine.errors import BackendError, reported_as
 from rs_engine.pixels import Pixels
+from rs_engine.system import libraries
 
 CPU_PROVIDER, CUDA_PROVIDER = "CPUExecutionProvider", "CUDAExecutionProvider"
 

@@ -1,23 +1,27 @@
 """The cuda backend: ONNX Runtime, computing between our own buffers."""
 
+from functools import partial
 from typing import Any
 
-from rs_engine.backends.contract import BYTES, FLOATS, IMAGE, RESULT, STATUS, Buffers, Work
+from rs_engine.backends.contract import BYTES, FLOATS, Buffers, Candidate, PlanRequest, Work
 from rs_engine.backends.onnxruntime import CUDA_PROVIDER, OnnxRuntimeGraph, open_session
+from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.cuda.stream import Stream
 from rs_engine.errors import BackendError, reported_as
 from rs_engine.graph.edges import with_pixel_edges
+from rs_engine.graph.names import IMAGE, RESULT, STATUS
 from rs_engine.graph.precision import FLOAT, HALF
 from rs_engine.models.model import Model
-from rs_engine.options import Precision
 from rs_engine.pixels import DType, Shape
+
+
+def candidates(request: PlanRequest) -> list[Candidate]:
+    return [Candidate(partial(OnnxRuntimeCudaPlan, request.model, request.precision, request.gpu))]
 
 
 class OnnxRuntimeCudaPlan:
     def __init__(self, model: Model, precision: Precision, device: Device) -> None:
-        if precision not in ("fp32", "fp16"):
-            raise BackendError(f"it runs in fp32 or fp16, not {precision}")
         self.precision: Precision = precision
         self.identity = OnnxRuntimeGraph.identity()
         self._model, self._device = model, device.ordinal
@@ -61,5 +65,10 @@ class OnnxRuntimeCudaPlan:
             "cudnn_conv_algo_search": "HEURISTIC",  # a full search would recur for every shape
             "arena_extend_strategy": "kSameAsRequested",
         }
-        graph = with_pixel_edges(self._model, dtype, HALF if self.precision == "fp16" else FLOAT)
+        graph = with_pixel_edges(
+            self._model.editable(),
+            self._model.info,
+            dtype,
+            HALF if self.precision == "fp16" else FLOAT,
+        )
         return open_session(graph, CUDA_PROVIDER, settings)

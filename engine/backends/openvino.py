@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from rs_engine import libraries
 from rs_engine.errors import BackendError, reported_as
 from rs_engine.pixels import Pixels
+from rs_engine.system import libraries
 
 
 @cache

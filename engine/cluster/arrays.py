@@ -7,16 +7,15 @@ import dask
 import dask.array as da
 import numpy as np
 
-from rs_engine.cluster.engines import EngineSettings
+from rs_engine.cluster.engines import RemoteEngine
 from rs_engine.cluster.labelled import bands_last, relabelled, stated_nodata
+from rs_engine.config import DEFAULT_MODEL, EngineConfig
 from rs_engine.errors import InputError
-from rs_engine.frames import check_frame
-from rs_engine.options import DEFAULT_MODEL
 from rs_engine.pictures import gaps
 from rs_engine.pictures.resample import repeated
 from rs_engine.pictures.values import ValueRange
-from rs_engine.pixels import Pixels
-from rs_engine.tiling import round_up
+from rs_engine.pipeline.frames import check_frame
+from rs_engine.pixels import Pixels, round_up
 
 _SAMPLED_PIXELS = 1 << 20
 _SIDES = (256, 1024)  # of a chunk: below, halos are much of the work; above, results are large
@@ -32,20 +31,20 @@ def upscale(
 ) -> Any:
     """(H, W) or (H, W, C), or a DataArray with any order of its band, y and x.
 
-    Nothing is computed until it is asked for. `settings` are Engine's backend, precision, tile,
-    device and output_scale. NaN and `nodata` keep their footprint.
+    Nothing is computed until it is asked for. `settings` are Engine's.
+    NaN and `nodata` keep their footprint.
     """
     if hasattr(array, "dims"):
         plain = bands_last(array)
         nodata = stated_nodata(array) if nodata is None else nodata
         large = upscale(plain.data, model, nodata=nodata, value_range=value_range, **settings)
         return relabelled(plain, large).transpose(*array.dims)
-    wanted, info = EngineSettings.of(model, **settings)
+    wanted, info = RemoteEngine.of(EngineConfig(model, **settings))
     if info.task != "upscale":
         raise InputError(f"{model} is not an upscaler")
     array = da.asarray(array)
     check_frame(np.broadcast_to(np.zeros((), array.dtype), array.shape))
-    pixels, scale = da.atleast_3d(array), wanted.output_scale or info.scale
+    pixels, scale = da.atleast_3d(array), wanted.config.output_scale or info.scale
     sizes = [
         _chunks(length, asked, info.halo, info.size_multiple)
         for length, asked in zip(pixels.shape[:2], pixels.chunksize, strict=False)
@@ -69,7 +68,7 @@ def upscale(
 
 class _Chunk:
     def __init__(
-        self, wanted: EngineSettings, nodata: float | None, halo: int, sizes: list[tuple[int, ...]]
+        self, wanted: RemoteEngine, nodata: float | None, halo: int, sizes: list[tuple[int, ...]]
     ) -> None:
         self._wanted, self._nodata, self._halo, self._sizes = wanted, nodata, halo, sizes
 
@@ -83,8 +82,8 @@ class _Chunk:
         if not valid[keep].any():
             return repeated(pixels[keep], scale)
         whole = gaps.filled(pixels, valid) if has_gaps else pixels
-        wait = engine.pipeline.start_normalised(levels.normalise(whole), region=keep)
-        result = levels.restore(wait(), whole[keep])
+        pending = engine.pipeline.start_normalised(levels.normalise(whole), region=keep)
+        result = levels.restore(pending.result(), whole[keep])
         gaps.restore(result, pixels[keep], valid[keep] if has_gaps else None, self._nodata)
         return result
 

@@ -9,7 +9,7 @@ from distributed import Client, LocalCluster
 
 from rs_engine.cluster.engines import LOCAL_WORKER
 from rs_engine.errors import BackendError, reported_as
-from rs_engine.libraries import THREADS_VARIABLE, cores
+from rs_engine.system.libraries import THREADS_VARIABLE, cores
 
 _SECONDS_TO_CONNECT, _SECONDS_TO_START = 10, 60
 _TASKS_AT_ONCE = 2  # on a worker, so that one reads or writes while the other infers

@@ -1,6 +1,7 @@
 """Other libraries' GPU arrays, by __cuda_array_interface__ or DLPack."""
 
 import ctypes
+import sys
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
@@ -61,10 +62,10 @@ def is_on_gpu(array: Any) -> bool:
 
 
 def view_of(array: Any, stream: int | None, ours: int) -> tuple[DeviceArray, int | None]:
-    """And the caller's stream for it, or None if its library has made `ours` wait for that."""
+    """A view of the array, and its stream. If that is unknown, `ours` is made to wait for it."""
     with reported_as(InputError, "the GPU array cannot be read"):
         facts = getattr(array, "__cuda_array_interface__", None)
-        stream = stream or (facts and facts.get("stream"))
+        stream = stream or (facts and facts.get("stream")) or _current_torch_stream(array)
         if facts is None or (not stream and hasattr(array, "__dlpack__")):
             return _from_dlpack(array.__dlpack__(stream=ours)), stream or None
         dtype, shape = np.dtype(facts["typestr"]), tuple(map(int, facts["shape"]))
@@ -93,6 +94,14 @@ def new_like(array: Any, shape: tuple[int, ...]) -> Any:
         if hasattr(array, "__array_namespace__"):
             return array.__array_namespace__().empty(shape, dtype=array.dtype)
         return type(array)(shape, array.dtype)  # CuPy and PyCUDA
+
+
+def _current_torch_stream(array: Any) -> int | None:
+    """A tensor names no stream: it is used on whichever is current in the caller's thread."""
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(array, torch.Tensor):
+        return None
+    return handle_of(torch.cuda.current_stream(array.device))
 
 
 def _from_dlpack(capsule: object) -> DeviceArray:

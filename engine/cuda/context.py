@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import index
 
+from rs_engine.config import Devices
 from rs_engine.cuda import driver
 from rs_engine.errors import BackendError, InputError
-from rs_engine.options import Devices
 
 HOPPER = 90
 

@@ -5,6 +5,17 @@ from typing import Any
 from rs_engine.errors import BackendError
 
 
+class DriverError(BackendError):
+    """A driver call that failed, and the name of its status."""
+
+    def __init__(self, call: str, status: str) -> None:
+        super().__init__(call, status)
+        self.call, self.status = call, status
+
+    def __str__(self) -> str:
+        return f"{self.call} failed with {self.status}"
+
+
 def bindings() -> Any:
     """The driver's functions and types."""
     try:
@@ -18,12 +29,21 @@ def bindings() -> Any:
 
 def call(name: str, *arguments: object) -> Any:
     """Calls a driver function and returns its results, unwrapped if there is one."""
-    return _checked(name, *getattr(bindings(), name)(*arguments))
+    try:
+        results = getattr(bindings(), name)(*arguments)
+    except RuntimeError as error:  # the bindings found no such function, or no driver at all
+        if name == "cuInit":
+            raise BackendError("no NVIDIA driver was found") from error
+        raise BackendError(
+            f"the NVIDIA driver has no {name}: cuda-bindings 13 needs driver 580, so update the "
+            "driver or install the cuda12 extra"
+        ) from error
+    return _checked(name, *results)
 
 
 def _checked(name: str, status: Any, *results: object) -> Any:
     if status:
-        raise BackendError(f"{name} failed with {status.name}")
+        raise DriverError(name, status.name)
     return results[0] if len(results) == 1 else list(results)
 
 
@@ -47,7 +67,11 @@ def end_capture(stream: object) -> Any:
 
 
 def initialise() -> None:
-    try:
-        call("cuInit", 0)
-    except RuntimeError as error:
-        raise BackendError("no NVIDIA driver was found") from error
+    """Starts the driver, and refuses bindings that are too new for it."""
+    call("cuInit", 0)
+    needed = getattr(bindings(), "CUDA_VERSION", 0) // 1000
+    if (found := version() // 1000) < needed:
+        raise BackendError(
+            f"cuda-bindings {needed} needs a driver for CUDA {needed} (580 or later for 13), and "
+            f"this one is for CUDA {found}: update it, or install the cuda12 or jetson extra"
+        )

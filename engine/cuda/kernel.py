@@ -7,40 +7,52 @@ from typing import TypeAlias
 
 from rs_engine.cuda import driver
 from rs_engine.cuda.stream import Stream
+from rs_engine.errors import BackendError
 
 Argument: TypeAlias = "ctypes._SimpleCData[int] | ctypes.c_float | ctypes.Array[ctypes.c_byte]"
 
 _TENSOR_MAP_BYTES = 128
 _WARP = 32
+_NULL = ctypes.c_uint64(0)
 
 
 @dataclass(frozen=True)
 class Binary:
+    """A compiled kernel, and what launching it takes."""
+
     name: str
     cubin: bytes
     warps: int
     shared_bytes: int
+    parameter_sizes: Sequence[int]  # in bytes, from its own PTX
 
 
 class Kernel:
+    """A binary, loaded on the device."""
+
     def __init__(self, binary: Binary) -> None:
         self._binary = binary
         self._module = driver.call("cuModuleLoadData", binary.cubin)
         self._function = driver.call("cuModuleGetFunction", self._module, binary.name.encode())
         attributes = driver.bindings().CUfunction_attribute
         limit = attributes.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        driver.call("cuFuncSetAttribute", self._function, limit, binary.shared_bytes)
+        try:
+            driver.call("cuFuncSetAttribute", self._function, limit, binary.shared_bytes)
+        except BackendError:
+            self.close()
+            raise
 
     def launch(
-        self, stream: Stream, programs: int, arguments: Sequence[Argument], early: bool = False
+        self, stream: Stream, programs: int, arguments: Sequence[Argument], pdl: bool = False
     ) -> None:
-        """An `early` kernel starts as the one before it ends, and must wait for its results."""
+        """With programmatic dependent launch (`pdl`) it starts as the kernel before it ends."""
+        arguments = self._completed(arguments)
         cu = driver.bindings()
         config = cu.CUlaunchConfig()
         config.gridDimX, config.blockDimX = programs, _WARP * self._binary.warps
         config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
         config.sharedMemBytes, config.hStream = self._binary.shared_bytes, stream.handle
-        if early:
+        if pdl:
             overlap = cu.CUlaunchAttribute()
             overlap.id = (
                 cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
@@ -53,11 +65,22 @@ class Kernel:
     def close(self) -> None:
         driver.call("cuModuleUnload", self._module)
 
+    def _completed(self, arguments: Sequence[Argument]) -> list[Argument]:
+        """With null for the scratch pointers that Triton appends. All else must match."""
+        given, taken = [*map(ctypes.sizeof, arguments)], [*self._binary.parameter_sizes]
+        unused = [_NULL] * (len(taken) - len(given))
+        if [*given, *map(ctypes.sizeof, unused)] != taken:
+            raise BackendError(
+                f"the kernel {self._binary.name} takes arguments of {taken} bytes, not {given}: "
+                "this release of Triton lays them out anew"
+            )
+        return [*arguments, *unused]
+
 
 def tensor_map(
     address: int, itemsize: int, shape: Sequence[int], strides: Sequence[int], box: Sequence[int]
 ) -> Argument:
-    """Describes a tensor to Hopper's copy engine, which reads zeros outside it.
+    """A tensor map for the Tensor Memory Accelerator (TMA), which reads zeros outside it.
 
     Axes run from the outermost in, strides count elements, and a box's rows land in shared
     memory swizzled across their whole width.

@@ -1,37 +1,16 @@
-"""Folds BGR order and a smaller output scale into a model, so that neither costs a pass."""
-
-from dataclasses import replace
-from functools import partial
+"""Folds BGR order and a smaller output scale into a model."""
 
 import numpy as np
 import onnx_ir as ir
 
-from rs_engine.errors import InputError
-from rs_engine.graph.nodes import Writer, add_constant, constant_of, options_of
+from rs_engine.graph.info import ModelInfo
+from rs_engine.graph.nodes import Writer, add_constant
 from rs_engine.graph.shuffle import FinalShuffle, final_shuffle
-from rs_engine.models.info import ModelInfo
-from rs_engine.models.model import Model
 from rs_engine.pixels import Pixels
 
 
-def with_conventions(model: Model, *, bgr: bool, output_scale: int | None) -> Model:
-    """The reduction is the mean of each square of output pixels."""
-    info = model.info
-    scales = [scale for scale in range(1, info.scale + 1) if info.scale % scale == 0]
-    if output_scale not in (None, *scales):
-        raise InputError(
-            f"with this model the output scale is one of {', '.join(map(str, scales))}"
-        )
-    if bgr and info.bands != 3:
-        raise InputError(f"BGR is an order of 3 bands, and this model takes {info.bands}")
-    scale = int(output_scale or info.scale)
-    if not bgr and scale == info.scale:
-        return model
-    changed = model.changed(partial(_rewrite, info, bgr, info.scale // scale))
-    return Model(changed.proto, replace(info, scale=scale))
-
-
-def _rewrite(info: ModelInfo, bgr: bool, factor: int, model: ir.Model) -> None:
+def fold_conventions(info: ModelInfo, bgr: bool, factor: int, model: ir.Model) -> None:
+    """`factor` reduces the result, to the mean of each square of that many pixels a side."""
     graph, order = model.graph, np.eye(info.output_bands)[:: -1 if bgr else 1]
     ending = None if info.channels_last else final_shuffle(graph)
     if ending and ending.factor > factor and ending.is_its_own:
@@ -64,19 +43,15 @@ def _fold_into_ending(graph: ir.Graph, ending: FinalShuffle, order: Pixels, fact
 
 
 def _swap_input(graph: ir.Graph, info: ModelInfo, leave: ir.Node | None) -> None:
-    image, others = graph.inputs[0], []
-    for node, place in list(image.uses()):
-        plain = node.op_type == "Conv" and not place and options_of(node).get("group", 1) == 1
-        if plain and (weight := constant_of(node.inputs[1])) is not None:
-            node.replace_input_with(1, add_constant(graph, weight[:, ::-1].copy(), weight.dtype))
-        elif node is not leave and node.op_type != "Shape":
-            others.append((node, place))
-    if others:
-        writer = Writer(graph)
-        swapped = _mixed(writer, image, np.eye(3)[::-1, :, None, None], info)
-        writer.insert_before(graph[0])
-        for node, place in others:
-            node.replace_input_with(place, swapped)
+    """By a Gather, so that every sum keeps its order, and the result is exactly RGB's."""
+    image, writer = graph.inputs[0], Writer(graph)
+    readers = [use for use in image.uses() if use.node is not leave and use.node.op_type != "Shape"]
+    order = writer.constant([2, 1, 0], np.int64)
+    swapped = writer.op("Gather", image, order, axis=3 if info.channels_last else 1)
+    swapped.type = image.type
+    writer.insert_before(graph[0])
+    for node, place in readers:
+        node.replace_input_with(place, swapped)
 
 
 def _mixed(writer: Writer, value: ir.Value, weight: Pixels, info: ModelInfo) -> ir.Value:

@@ -3,36 +3,66 @@
 import numpy as np
 import onnx_ir as ir
 
-from rs_engine.backends.contract import IMAGE, RESULT, STATUS
 from rs_engine.graph.editing import finished
+from rs_engine.graph.info import ModelInfo
 from rs_engine.graph.levels import convolve_whole_levels
-from rs_engine.graph.nodes import Writer
+from rs_engine.graph.names import IMAGE, RESULT, STATUS
+from rs_engine.graph.nodes import Writer, options_of
 from rs_engine.graph.precision import FLOAT, retype
 from rs_engine.graph.shuffle import remove_final_shuffle
-from rs_engine.models.info import ModelInfo
-from rs_engine.models.model import Model
 from rs_engine.pixels import DType
 
 _BYTES = ir.DataType.UINT8
 
 
 def with_pixel_edges(
-    model: Model, dtype: DType, floats: ir.DataType = FLOAT, *, for_cpu: bool = False
+    wrapped: ir.Model,
+    info: ModelInfo,
+    dtype: DType,
+    floats: ir.DataType = FLOAT,
+    *,
+    for_cpu: bool = False,
 ) -> bytes:
     """A graph that computes in `floats` and keeps the backends' contract for pixels of `dtype`."""
-    wrapped, pixel_type = model.editable(), ir.DataType.from_numpy(dtype)
+    pixel_type = ir.DataType.from_numpy(dtype)
     wrapped.metadata_props.clear()  # plans are keyed by these bytes
     retype(wrapped, floats)
-    graph, info = wrapped.graph, model.info
+    graph = wrapped.graph
     if for_cpu:
         convolve_whole_levels(graph)
-    shuffle = 1 if info.channels_last else remove_final_shuffle(graph)
-    _wrap_input(graph, info, pixel_type, floats)
+    skip = _input_skip(graph) if pixel_type == FLOAT != floats else None
+    shuffle = 1 if info.channels_last or skip else remove_final_shuffle(graph)
+    exact_input = _wrap_input(graph, info, pixel_type, floats)
+    if skip:
+        _add_in_fp32(graph, skip, exact_input)
     _wrap_output(graph, info, pixel_type, shuffle, for_cpu)
     return finished(wrapped).SerializeToString()
 
 
-def _wrap_input(graph: ir.Graph, info: ModelInfo, pixels: ir.DataType, floats: ir.DataType) -> None:
+def _input_skip(graph: ir.Graph) -> ir.Node | None:
+    """The Resize of the input that the graph's last node adds to its detail, if it ends so."""
+    last = graph.outputs[0].producer()
+    terms = (
+        [term.producer() for term in last.inputs if term] if last and last.op_type == "Add" else []
+    )
+    resizes = (node for node in terms if node and node.op_type == "Resize")
+    return next((node for node in resizes if node.inputs[0] is graph.inputs[0]), None)
+
+
+def _add_in_fp32(graph: ir.Graph, skip: ir.Node, exact_input: ir.Value) -> None:
+    """FP16 would round away the low bits of 16-bit and float pixels."""
+    writer, last = Writer(graph), graph.outputs[0].producer()
+    assert last
+    (detail,) = (term for term in last.inputs if term is not skip.outputs[0])
+    enlarged = writer.op("Resize", exact_input, *skip.inputs[1:], **options_of(skip))
+    graph.outputs[0] = writer.op("Add", writer.op("Cast", detail, to=FLOAT), enlarged)
+    writer.insert_after(graph[-1])
+
+
+def _wrap_input(
+    graph: ir.Graph, info: ModelInfo, pixels: ir.DataType, floats: ir.DataType
+) -> ir.Value:
+    """Gives the graph's old input as it is before any rounding to `floats`."""
     writer, (black, white) = Writer(graph), info.value_range
     sizes = info.fixed_size or ("height", "width")
     image = ir.val(IMAGE, pixels, ["batch" if info.batches else 1, *sizes, info.bands])
@@ -43,6 +73,7 @@ def _wrap_input(graph: ir.Graph, info: ModelInfo, pixels: ir.DataType, floats: i
     graph.inputs[0].replace_all_uses_with(writer.op("Cast", x, to=floats))
     graph.inputs[0] = image
     writer.insert_before(graph[0])
+    return x
 
 
 def _wrap_output(
@@ -50,8 +81,10 @@ def _wrap_output(
 ) -> None:
     writer, (black, white) = Writer(graph), info.value_range
     y = writer.op("Cast", graph.outputs[0], to=FLOAT)
-    # A sum keeps any infinity or NaN that the clamp would hide.
-    status = writer.op("ReduceSum", y, keepdims=0)
+    # A sum keeps any infinity or NaN that the clamp would hide. With a Cast of its own, behind an
+    # Abs, TensorRT keeps no FP32 copy of the output for it.
+    sizes = y if for_cpu else writer.op("Cast", writer.op("Abs", graph.outputs[0]), to=FLOAT)
+    status = writer.op("ReduceSum", sizes, keepdims=0)
     y = writer.op("Sub", y, black) if black else y
     if pixels == _BYTES and for_cpu:
         # One fast pass, but TensorRT allows uint8 only from a final Cast.

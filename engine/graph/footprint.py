@@ -8,7 +8,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from rs_engine.graph.editing import editable
-from rs_engine.models.info import ModelInfo
+from rs_engine.graph.info import ModelInfo
 
 
 def with_sizes(proto: onnx.ModelProto, info: ModelInfo) -> tuple[ir.Graph, int]:

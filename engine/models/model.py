@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rs_engine import cache
-from rs_engine.models.info import METADATA_KEY, ModelInfo
-from rs_engine.options import Precision
+from rs_engine.config import Precision
+from rs_engine.graph.info import METADATA_KEY, ModelInfo
+from rs_engine.system import cache
 
 if TYPE_CHECKING:
     import onnx

@@ -1,1 +1,1 @@
-"""rs-stream: video through the engine, with its sound and telemetry in step."""
+"""Video through the engine, with its sound and telemetry in step."""

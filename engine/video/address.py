@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 
 from rs_engine.errors import EngineError
-from rs_engine.redaction import without_secrets
+from rs_engine.system.redaction import without_secrets
 
 
 class Address:

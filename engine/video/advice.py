@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from rs_engine.engine import Engine
-from rs_engine.frames import Region, size_of
+from rs_engine.pipeline.frames import Region, size_of
 from rs_engine.video.monitor import Monitor
 
 _FASTEST_MODEL = "tiny"

@@ -4,8 +4,8 @@ import time
 from collections import deque
 from dataclasses import asdict
 
+from rs_engine.pipeline.stats import Meter
 from rs_engine.pixels import Pixels
-from rs_engine.stats import Meter
 
 _RATE_SECONDS = 5
 

@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import numpy as np
 from PIL import Image
 
+from rs_engine.config import CLOUD_MODEL
 from rs_engine.engine import Engine
 from rs_engine.errors import InputError, OutputError, reported_as
-from rs_engine.options import CLOUD_MODEL
 from rs_engine.pictures.patterns import as_bytes
 from rs_engine.pixels import Pixels
 from rs_engine.video.monitor import Monitor

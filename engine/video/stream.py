@@ -13,8 +13,8 @@ import numpy as np
 
 from rs_engine.engine import Engine
 from rs_engine.errors import InputError
-from rs_engine.frames import Roi, region_of, size_of
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.frames import Roi, region_of, size_of
+from rs_engine.pipeline.pipeline import Progress
 from rs_engine.pixels import Pixels
 from rs_engine.video.address import Address
 from rs_engine.video.advice import advice

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_engine.models.info import Task
+from rs_engine.graph.info import Task
 from rs_engine.pixels import Pixels
 
 State: TypeAlias = dict[str, Tensor]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from rs_engine.commands import console, flags
+from rs_engine.cli import console, flags
 from rs_export import catalogue
 from rs_export.training.settings import (
     DEFAULT_CLEAR_SHARE,

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from matplotlib.figure import Figure
 
 from rs_engine.errors import InputError, reported_as
-from rs_engine.io.atomic import atomic_path
+from rs_engine.system.atomic import atomic_path
 
 History: TypeAlias = list[dict[str, float]]
 """Each row has "step", and whichever losses and scores were taken at it."""

@@ -9,9 +9,9 @@ import numpy as np
 from rasterio.windows import Window
 
 from rs_engine.errors import InputError
-from rs_engine.io.labels import MaskFiles
-from rs_engine.io.listing import images_in
-from rs_engine.io.scene import open_scene
+from rs_engine.files.read.labels import MaskFiles
+from rs_engine.files.read.listing import images_in
+from rs_engine.files.read.scene import open_scene
 from rs_engine.pictures.clouds import CLEAR
 from rs_engine.pixels import Pixels
 

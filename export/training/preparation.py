@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from rs_engine.errors import InputError, ModelError
-from rs_engine.io.labels import labelled_images
+from rs_engine.files.read.labels import labelled_images
 from rs_export import catalogue
 from rs_export.checkpoints import load_generator
 from rs_export.generators.base import CloudMasker, Generator
@@ -16,9 +16,9 @@ from rs_export.generators.cloud import CloudNet
 from rs_export.generators.compact import Compact
 from rs_export.generators.edge import EdgeNet
 from rs_export.generators.grafting import graft
+from rs_export.training.adversarial_losses import CrossEntropy, Wasserstein
 from rs_export.training.cloud_samples import MOST_ZOOM, CloudSamples
 from rs_export.training.features import Features
-from rs_export.training.games import CrossEntropy, Wasserstein
 from rs_export.training.hardware import Hardware
 from rs_export.training.imagery import Imagery, images_at
 from rs_export.training.recipes import RECIPES, Recipe
@@ -95,7 +95,9 @@ def _samples(
     labelled = [labelled_images(source) for source in settings.data]
     for images in labelled:
         files["data"] += [*images, *(masks.clouds for masks in images.values())]
-    source_of = partial(source_of, side=recipe.patch, widest=int(recipe.patch * MOST_ZOOM), rgb=True)
+    source_of = partial(
+        source_of, side=recipe.patch, widest=int(recipe.patch * MOST_ZOOM), rgb=True
+    )
     samples = CloudSamples(
         [source_of(images) for images in labelled],
         [source_of(dict.fromkeys(paths)) for paths in clear],

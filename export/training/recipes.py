@@ -14,8 +14,8 @@ from rs_export.generators.compact import Compact
 from rs_export.generators.edge import EdgeNet
 from rs_export.generators.rrdb import Rrdb
 from rs_export.generators.wavelet import WaveletNet
+from rs_export.training.adversarial_losses import CrossEntropy, Game, Wasserstein
 from rs_export.training.critics import MaskCritic, dense_critic, srgan_critic
-from rs_export.training.games import CrossEntropy, Game, Wasserstein
 
 Terms: TypeAlias = dict[str, float]
 """The weight of each of losses.LOSSES, and of "shift", "perceptual" and "adversarial"."""

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 
 from rs_engine.errors import InputError, OutputError, reported_as
-from rs_engine.io.atomic import atomic_path
 from rs_engine.pixels import Pixels
+from rs_engine.system.atomic import atomic_path
 from rs_export.training.history import History, columns_of, plot, write_history
 
 _STATE_VERSION = 1
@@ -63,6 +63,8 @@ class RunFolder:
         plot([(name, history, name) for name in names], self.path / "curves.png")
         strips = [np.hstack(list(row[:_SAMPLES_SHOWN])) for row in rows]
         # Cloud and shadow show as red and cyan.
-        sheet = np.vstack([strip[..., np.arange(3).clip(0, strip.shape[2] - 1)] for strip in strips])
+        sheet = np.vstack(
+            [strip[..., np.arange(3).clip(0, strip.shape[2] - 1)] for strip in strips]
+        )
         with atomic_path(self.path / "samples.png") as draft:
             Image.fromarray(sheet).save(draft, "PNG")

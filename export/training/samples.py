@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from rs_engine.pipeline import band_groups
+from rs_engine.pipeline.pipeline import band_groups
 from rs_engine.pixels import Pixels
 from rs_export.training import synthetic
 from rs_export.training.degradation import DEGRADATIONS
@@ -66,7 +66,7 @@ class UpscaleSamples(Samples):
         if random.random() < _GRAIN_SHARE:
             truth = synthetic.grain(self._side, random)
         else:
-            source = self._sources[random.integers(len(self._sources))]
+            source = self._sources[int(random.integers(len(self._sources)))]
             (truth,) = turned([self._truth(source, random, validation=False)], random)
             truth = truth[..., random.permutation(3)] if random.random() < _SHUFFLED else truth
         if random.random() < _LINED_SHARE:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from rs_engine.errors import NumericError
-from rs_engine.pipeline import Progress
+from rs_engine.pipeline.pipeline import Progress
 from rs_export.checkpoints import save_generator
 from rs_export.generators.base import Generator, State
 from rs_export.training.hardware import Hardware

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rs_engine.drift import IDENTICAL
 from rs_engine.pictures.clouds import Confusion
 from rs_engine.pictures.metrics import invented_stripe, mean_shift, psnr
 from rs_engine.pictures.patterns import as_bytes, plain_grain
 from rs_engine.pictures.resample import bicubic
 from rs_engine.pixels import Pixels
+from rs_engine.selection.drift import IDENTICAL
 from rs_export.generators.base import Generator
 from rs_export.training.hardware import Hardware
 from rs_export.training.samples import Samples

@@ -8,10 +8,11 @@ from rs_calib.quantiser import Quantiser
 from rs_calib.serving import Settings
 from rs_calib.tiles import choose_tiles
 from rs_engine import DriftError, Engine
-from rs_engine.drift import reference_pipeline
 from rs_engine.graph.nodes import add_constant, constant_of
-from rs_engine.models.loading import READY_MODELS, load_model
+from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.patterns import generated_tiles
+from rs_engine.selection.drift import reference_pipeline
+from rs_engine.selection.loading import load_model
 from support import graphs
 from support.commands import assert_fails, run, without
 
@@ -83,7 +84,7 @@ def test_a_plan_that_is_wrong_only_at_full_size_is_stopped_and_not_cached(
     fake_tensorrt, empty_cache, tmp_path
 ):
     model = load_model(graphs.write(tmp_path, graphs.uncovered))
-    reference_pipeline(model).start(graphs.picture(8, 8))()  # FP32's own entry may stay
+    reference_pipeline(model).start(graphs.picture(8, 8)).result()  # FP32's own entry may stay
     before = set(empty_cache.iterdir())
     fake_tensorrt.spoil = lambda result: result[:, 1000:].fill(0)
     with pytest.raises(DriftError, match="full tile of 1024"):

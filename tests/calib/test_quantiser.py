@@ -6,10 +6,10 @@ from rs_calib.faults import most_harmful_first
 from rs_calib.quantiser import Quantiser
 from rs_calib.rounding import round_weights
 from rs_engine import Engine, ModelError
-from rs_engine.drift import reference_pipeline
 from rs_engine.graph.nodes import constant_of
-from rs_engine.models.loading import load_model
 from rs_engine.pictures.metrics import psnr
+from rs_engine.selection.drift import reference_pipeline
+from rs_engine.selection.loading import load_model
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 
@@ -36,7 +36,7 @@ def test_rescaling_changes_nothing_and_int8_little(tmp_path, build):
     path, frame = graphs.write(tmp_path, build), picture(21, 30, seed=99)
     quantiser, expected = quantiser_for(path), reference(path, frame)
     rescaled, int8 = (
-        reference_pipeline(quantiser.write(layers)).start(frame)()
+        reference_pipeline(quantiser.write(layers)).start(frame).result()
         for layers in ([], quantiser.layers)
     )
     assert largest_difference(rescaled, expected) < 0.7
@@ -54,7 +54,7 @@ def test_rescaling_rescues_channels_of_very_different_sizes(tmp_path):
         return g.shuffle(g.last(x, 16, 12), 2)
 
     path = graphs.write(tmp_path, lopsided)
-    result = reference_pipeline(load_model(graphs.write_int8(path))).start(TILES[1])()
+    result = reference_pipeline(load_model(graphs.write_int8(path))).start(TILES[1]).result()
     assert psnr(result, reference(path, TILES[1])) > 48
 
 
@@ -127,6 +127,9 @@ def test_the_cpu_backend_is_right_with_small_activation_scales(tmp_path):
 
     path = graphs.write_int8(graphs.write(tmp_path, growing))
     with Engine(path, backend="cpu") as engine:
-        assert psnr(engine(TILES[1]), reference_pipeline(load_model(path)).start(TILES[1])()) > 43
+        assert (
+            psnr(engine(TILES[1]), reference_pipeline(load_model(path)).start(TILES[1]).result())
+            > 43
+        )
         with engine.runner.using_plan() as plan:
             assert plan.int8_layers() == 8

@@ -5,7 +5,7 @@ from PIL import Image
 
 from rs_calib.tiles import choose_tiles
 from rs_engine import InputError
-from rs_engine.models.info import ModelInfo
+from rs_engine.graph.info import ModelInfo
 from support.graphs import picture
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from rs_engine import BackendError, Engine, InputError, NumericError, libraries
-from rs_engine.models.loading import READY_MODELS
+from rs_engine import BackendError, Engine, InputError, NumericError
+from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.metrics import psnr
+from rs_engine.system import libraries
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 

@@ -110,13 +110,15 @@ def test_out_is_filled_and_returned(engine, frame, step):
 def test_a_moving_region_is_that_part_of_the_whole(model):
     engine, random = exact(model, tile=40 if model == "tiny" else None), np.random.default_rng(0)
     frame, scale = picture(70, 90), engine.info.scale
-    whole = engine.pipeline.start(frame)()
+    whole = engine.pipeline.start(frame).result()
     for _ in range(12):
         left, top = random.integers(0, (90, 70))
         width, height = random.integers(1, (91 - left, 71 - top))
         part = whole[scale * top : scale * (top + height), scale * left : scale * (left + width)]
         assert (
-            largest_difference(engine.pipeline.start(frame, roi=(left, top, width, height))(), part)
+            largest_difference(
+                engine.pipeline.start(frame, roi=(left, top, width, height)).result(), part
+            )
             <= 1
         )
 
@@ -136,7 +138,8 @@ def test_conventions_hold_in_int8_and_for_clouds_and_leave_files_alone(tmp_path,
     clouds = [exact("cloud_gan", bgr=bgr) for bgr in (False, True)]
     assert (
         largest_difference(
-            clouds[0].pipeline.start(FRAME)(), clouds[1].pipeline.start(FRAME[..., ::-1])()
+            clouds[0].pipeline.start(FRAME).result(),
+            clouds[1].pipeline.start(FRAME[..., ::-1]).result(),
         )
         <= 1
     )
@@ -169,7 +172,7 @@ def settings():
 before = settings()
 engines = [rs_engine.Engine(name, backend="cpu") for name in ("tiny", "compact")]
 [engine.submit(numpy.zeros((4, 4), "uint8")) for engine in engines]
-logging.getLogger("rs_engine.selection").warning("a warning")
+logging.getLogger("rs_engine.selection.search").warning("a warning")
 assert settings() == before
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from rs_engine import Engine, ModelError
-from rs_engine.models.loading import READY_MODELS, load_model
+from rs_engine.models.files import READY_MODELS
+from rs_engine.selection.loading import load_model
 from rs_export import onnx_export
 from rs_export.catalogue import CATALOGUE, SHIPPED
 from rs_export.checkpoints import load_generator

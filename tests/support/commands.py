@@ -3,19 +3,19 @@
 import subprocess
 import sys
 
-PACKAGES = {
-    "rs-infer": "rs_engine",
-    "rs-build": "rs_calib",
-    "rs-export": "rs_export",
-    "rs-bench": "rs_bench",
-    "rs-stream": "rs_engine.video",
-    "rs-train": "rs_export.training",
+MODULES = {
+    "rs-infer": "rs_engine.cli.infer",
+    "rs-build": "rs_calib.cli",
+    "rs-export": "rs_export.cli",
+    "rs-bench": "rs_bench.cli",
+    "rs-stream": "rs_engine.cli.stream",
+    "rs-train": "rs_export.training.cli",
 }
 
 
 def run(command, *arguments, cwd=None, before=""):
     """`before` is Python to run first, in the same process."""
-    script = f"{before}\nfrom {PACKAGES[command]}.cli import main; main()"
+    script = f"{before}\nfrom {MODULES[command]} import main; main()"
     call = [sys.executable, "-c", script, *map(str, arguments)]
     return subprocess.run(call, cwd=cwd, capture_output=True, text=True, check=False)
 

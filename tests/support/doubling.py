@@ -4,9 +4,9 @@ import numpy as np
 
 from rs_engine.backends.contract import Work
 from rs_engine.cuda.context import Device
-from rs_engine.models.info import ModelInfo
+from rs_engine.graph.info import ModelInfo
+from rs_engine.pipeline.runners.device import DeviceRunner
 from rs_engine.pixels import Shape
-from rs_engine.runners.device import DeviceRunner
 from support.fake_driver import memory
 
 INFO = ModelInfo(scale=2, bands=3, output_bands=3, halo=2, halo_error=0)

@@ -68,6 +68,7 @@ class Stream:
 class FakeDriver:
     def __init__(self, capability=86, memory=8 << 30, multiprocessors=2):
         self.capability, self.memory, self.multiprocessors = capability, memory, multiprocessors
+        self.version = 13000
         self.speeds = [1]  # one for each device
         self.now, self.worked = 0.0, Counter()  # the clock, and each device's share of it
         self.calls = Counter()
@@ -87,7 +88,7 @@ class FakeDriver:
 
     def __getattr__(self, name):
         genuine = getattr(real, name)
-        if isinstance(genuine, type):
+        if isinstance(genuine, type | int):
             return genuine
         implementation = getattr(type(self), f"_{name}")
         needs_context = not name.startswith(("cuInit", "cuDriver", "cuDevice", "cuCtxPush"))
@@ -214,7 +215,7 @@ class FakeDriver:
         pass
 
     def _cuDriverGetVersion(self):
-        return 13000
+        return self.version
 
     def _cuDeviceGetCount(self):
         return len(self.speeds)

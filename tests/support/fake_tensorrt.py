@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 import tensorrt_rtx as real
 
-from rs_engine.backends.contract import IMAGE, RESULT, STATUS
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
+from rs_engine.graph.names import IMAGE, RESULT, STATUS
 from support.fake_driver import memory, require
 
 SCRATCH_BYTES = 4096

@@ -6,8 +6,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rs_calib.quantiser import Quantiser
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
-from rs_engine.models.loading import load_model
 from rs_engine.pictures.patterns import as_bytes, texture
+from rs_engine.selection.loading import load_model
 
 
 def picture(height, width, bands=3, seed=1):

@@ -51,8 +51,12 @@ class Shared:
             self.values[index(position) * prod(self.shape[1:]) :], self.dtype, self.shape[1:]
         )
 
-    def _reinterpret(self, dtype, shape, layout):
-        return Shared(self.values, dtype, shape)
+    def slice(self, start, length):
+        assert 0 <= index(start) <= self.shape[0] - index(length)
+        return Shared(self.index(start).values, self.dtype, [length, *self.shape[1:]])
+
+    def reinterpret(self, dtype=None, shape=None, layout=None):
+        return Shared(self.values, dtype or self.dtype, shape or self.shape)
 
     def permute(self, order):
         return self.matrix().transpose(order)
@@ -103,7 +107,7 @@ class _Language:
     allocate_shared_memory = staticmethod(_allocate)
 
     def __getattr__(self, name):
-        if name.endswith("Layout") or name == "thread_barrier":
+        if name.endswith("Layout"):
             return lambda *_: None
         return getattr(tl, name)
 
@@ -124,10 +128,13 @@ class _Language:
             function(*arguments)
 
 
+SHARED_VIEWS = {"gl": _Language(), "reinterpret": Shared.reinterpret}
 MODULES = {
     "gl": _Language(),
     "gdc": SimpleNamespace(gdc_wait=lambda: None, gdc_launch_dependents=lambda: None),
-    "tma": SimpleNamespace(async_copy_global_to_shared=_copy),
+    "tma_load": _copy,
+    "barrier": lambda: None,
+    "reinterpret": Shared.reinterpret,
     "mbarrier": SimpleNamespace(
         init=_init, expect=_expect, wait=_wait, MBarrierLayout=lambda: None
     ),

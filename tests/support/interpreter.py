@@ -10,8 +10,8 @@ import triton.language as tl
 from triton.language import core  # noqa: F401 (the interpreter patches what this module sees)
 from triton.runtime import JITFunction, interpreter
 
-from rs_engine.backends.fused.kernels import instructions
-from rs_engine.backends.fused.variant import TensorMap
+from rs_engine.backends.fused.kernels import instructions, shared_views
+from rs_engine.backends.fused.launch.variant import TensorMap
 from rs_engine.cuda.kernel import Binary
 from support import hopper_model
 
@@ -24,9 +24,13 @@ class Interpreter:
     def __init__(self, driver):
         self._driver, self.variants = driver, {}
 
-    def compile_variant(self, variant, capability):
-        self.variants[variant.key.encode()] = variant
-        return Binary(variant.function, variant.key.encode(), warps=4, shared_bytes=0)
+    def compile_all(self, variants, capability):
+        wanted = {variant.key: variant for variant in variants}
+        self.variants |= {key.encode(): variant for key, variant in wanted.items()}
+        return {
+            key: Binary(v.function, key.encode(), 4, 0, [*_sizes([*v.parameters.values()]), 8, 8])
+            for key, v in wanted.items()
+        }
 
     def launch(self, cubin, programs, parameters):
         variant = self.variants[cubin]
@@ -57,6 +61,7 @@ class Interpreter:
                 stack.enter_context(patch.object(owner, name, value))
             if function.is_gluon():
                 stack.enter_context(patch.multiple(module, **hopper_model.MODULES))
+                stack.enter_context(patch.multiple(shared_views, **hopper_model.SHARED_VIEWS))
             builder.set_grid_dim(programs, 1, 1)
             for program in range(programs):
                 builder.set_grid_idx(program, 0, 0)
@@ -64,12 +69,24 @@ class Interpreter:
 
     def _checked(self, access, mask_position):
         def checked(*arguments):
-            used = arguments[0].data[arguments[mask_position].data.astype(bool)]
+            # The interpreter gives a scalar comparison its operands' type, which it then refuses.
+            mask = arguments[mask_position]
+            mask.data = mask.data.astype(bool)
+            used = arguments[0].data[mask.data]
             if used.size:
                 self._driver.block_at(int(used.min()), int(used.max() - used.min()) + 1, "device")
             return access(*arguments)
 
         return checked
+
+
+def _sizes(kind):
+    """Of a parameter in bytes, as Triton lays it out."""
+    if isinstance(kind, list):
+        return [size for part in kind for size in _sizes(part)]
+    if isinstance(kind, TensorMap):
+        return [128, *[4] * len(kind.box), *[8] * len(kind.box)]
+    return [8 if kind.startswith("*") else 4]
 
 
 def _to_bytes(levels, dtype):

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from rs_engine.models.loading import READY_MODELS
+from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.patterns import generated_tiles
 from rs_export.catalogue import CATALOGUE
 from rs_export.checkpoints import save_generator

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
-from rs_engine.video import cli
+from rs_engine.cli import stream as cli
 
 TICK = Fraction(1, 1000)
 TIMES = [1000, 1040, 1050, 1200, 1233, 1700, 1701, 1800]
@@ -102,6 +102,6 @@ def stream(*arguments):
 
 
 def streaming(*arguments, before=""):
-    script = f"{before}\nfrom rs_engine.video.cli import main; main()"
+    script = f"{before}\nfrom rs_engine.cli.stream import main; main()"
     command = [sys.executable, "-u", "-c", script, *map(str, arguments), "--model", "tiny"]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)

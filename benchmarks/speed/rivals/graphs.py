@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 import onnx_ir as ir
 
-from rs_engine.backends.contract import IMAGE, RESULT
 from rs_engine.errors import BackendError
+from rs_engine.graph.names import IMAGE, RESULT
 from rs_engine.graph.precision import retype
 from rs_engine.models.model import Model
 from rs_engine.pictures.patterns import as_bytes

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 from rs_bench.speed.rivals.graphs import as_input, as_result, plain_graph
 from rs_bench.speed.timing import Ready, wall_clock
-from rs_engine.backends.contract import IMAGE, RESULT
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, CUDA_PROVIDER, open_session
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError, reported_as
+from rs_engine.graph.names import IMAGE, RESULT
 from rs_engine.graph.precision import FLOAT, HALF
-from rs_engine.libraries import onnxruntime
 from rs_engine.models.model import Model
 from rs_engine.pixels import Pixels
+from rs_engine.system.libraries import onnxruntime
 
 
 @contextmanager

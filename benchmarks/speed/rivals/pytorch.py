@@ -8,9 +8,9 @@ from pathlib import Path
 import torch
 
 from rs_bench.speed.timing import Ready, Timer, wall_clock
+from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError, reported_as
-from rs_engine.options import Precision
 from rs_engine.pictures.patterns import as_bytes
 from rs_engine.pixels import Pixels
 from rs_export.checkpoints import load_generator
@@ -25,7 +25,9 @@ def pytorch(checkpoint: Path, gpu: Device | None, compiled: bool, frame: Pixels)
         try:
             with reported_as(BackendError, "PyTorch failed"):
                 module = load_generator(checkpoint).to(device, dtype)
-                network = module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                network: Callable[[torch.Tensor], torch.Tensor] = module.to(
+                    memory_format=torch.channels_last
+                )
                 image = torch.tensor(frame[None], device=device).permute(0, 3, 1, 2) / 255
                 image = image.to(dtype)
                 if compiled:
@@ -35,7 +37,7 @@ def pytorch(checkpoint: Path, gpu: Device | None, compiled: bool, frame: Pixels)
                     network = torch.compile(network, mode=mode, dynamic=False)
 
                 def run() -> torch.Tensor:
-                    return network(image)  # type: ignore[no-any-return]
+                    return network(image)
 
                 result = as_bytes(run()[0].permute(1, 2, 0).float().cpu().numpy())
                 timer = _device_clock(_captured(run) if compiled else run) if gpu else None

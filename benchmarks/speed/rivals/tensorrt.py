@@ -9,13 +9,13 @@ import onnx_ir as ir
 
 from rs_bench.speed.rivals.graphs import as_input, as_result, plain_graph
 from rs_bench.speed.timing import Ready
-from rs_engine.backends.contract import IMAGE, RESULT
 from rs_engine.backends.tensorrt.builder import Recipe, Target
 from rs_engine.backends.tensorrt.loaded import LoadedPlan
 from rs_engine.cuda.context import Context, Device
 from rs_engine.cuda.memory import DeviceMemory
 from rs_engine.cuda.stream import Stream
 from rs_engine.errors import BackendError
+from rs_engine.graph.names import IMAGE, RESULT
 from rs_engine.graph.precision import HALF
 from rs_engine.models.model import Model
 from rs_engine.pixels import Pixels, Shape

@@ -1,4 +1,5 @@
 """Compiles ONNX graphs onto fused FP16 and INT8 convolution kernels.
 
-lowering -> passes -> launches -> compiler, tied together by plan.
+`graph` lowers a model to steps, `launch` picks each step's kernel and arguments, `compiler` turns
+`kernels` into cubins, and `plan` runs them.
 """

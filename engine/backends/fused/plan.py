@@ -1,42 +1,64 @@
 """The fused backend: a model's kernels and weights on one device, for any shape."""
 
-import ctypes
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 
-from rs_engine.backends.contract import BYTES, Buffers, Work
-from rs_engine.backends.fused import compiler, passes, tuning
-from rs_engine.backends.fused.launch import Addresses, Launch
-from rs_engine.backends.fused.launches import launches_for
-from rs_engine.backends.fused.lowering import lower
-from rs_engine.backends.fused.scratch import ScratchLayout
+from rs_engine.backends.contract import BYTES, FLOATS, Buffers, Candidate, PlanRequest, Work
+from rs_engine.backends.fused import compiler, tuning
+from rs_engine.backends.fused.graph import passes
+from rs_engine.backends.fused.graph.lowering import lower
+from rs_engine.backends.fused.graph.network import Network
+from rs_engine.backends.fused.graph.scratch import ScratchLayout
+from rs_engine.backends.fused.launch.choice import Kernels, kernels_for, launches_for
+from rs_engine.backends.fused.launch.contract import Addresses, Launch
+from rs_engine.backends.fused.launch.variant import Variant
+from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
-from rs_engine.cuda.kernel import Kernel
+from rs_engine.cuda.kernel import Binary, Kernel
 from rs_engine.cuda.memory import DeviceMemory
 from rs_engine.cuda.stream import Stream
 from rs_engine.errors import BackendError
-from rs_engine.models.model import Model
-from rs_engine.options import Precision
+from rs_engine.models.model import Model, digest
 from rs_engine.pixels import DType, Shape
 
 _OLDEST_CAPABILITY = 80
-_UNUSED_SCRATCH_POINTERS = [ctypes.c_uint64(0)] * 2  # Triton appends these to every kernel
+
+
+def candidates(request: PlanRequest) -> list[Candidate]:
+    plan = partial(FusedPlan, _network(request.model, request.gpu.capability), request.precision)
+    return [
+        Candidate(partial(plan, request.gpu, kernels), kernels.name, kernels.fp16_sums)
+        for kernels in kernels_for(request.gpu.capability)
+    ]
+
+
+def variants_for(model: Model, capability: int, *, fastest_only: bool = False) -> list[Variant]:
+    """Every kernel that the model may launch on such a GPU, or only its first choice for 8 bits."""
+    network, device = _network(model, capability), Device(0, "", capability, 1, 0)
+    forms = [(k, dtype) for k in kernels_for(capability) for dtype in (BYTES, FLOATS)]
+    return [
+        launch.variant
+        for kernels, dtype in forms[: 1 if fastest_only else None]
+        for alternatives in launches_for(network, dtype, device, kernels)
+        for launch in alternatives
+    ]
+
+
+def _network(model: Model, capability: int) -> Network:
+    if capability < _OLDEST_CAPABILITY:
+        raise BackendError(f"it needs sm_{_OLDEST_CAPABILITY}, and this is sm_{capability}")
+    return passes.optimise(lower(model))
 
 
 class FusedPlan:
-    def __init__(self, model: Model, precision: Precision, device: Device) -> None:
-        if precision not in ("fp16", "int8"):
-            raise BackendError(f"it runs in fp16 or int8, not {precision}")
-        if device.capability < _OLDEST_CAPABILITY:
-            raise BackendError(
-                f"it needs sm_{_OLDEST_CAPABILITY}, and this is sm_{device.capability}"
-            )
+    def __init__(
+        self, network: Network, precision: Precision, device: Device, kernels: Kernels
+    ) -> None:
         self.precision: Precision = precision
-        self.identity = compiler.toolchain()
-        self._device, self._network = device, passes.optimise(lower(model))
-        self._layout = ScratchLayout.of(self._network)
+        self._device, self._network, self.kernels = device, network, kernels
+        self._layout = ScratchLayout.of(network)
         self._launches: dict[DType, list[Launch]] = {}
+        self._binaries: dict[str, Binary] = {}
         self._constants, self._kernels = DeviceMemory(), dict[str, Kernel]()
         try:
             blobs = [launch.constants() for launch in self._loaded(BYTES)]
@@ -45,6 +67,8 @@ class FusedPlan:
         except BaseException:
             self.close()
             raise
+        cubins = b"".join(self._binaries[key].cubin for key in sorted(self._binaries))
+        self.identity = f"{compiler.source_fingerprint()} {digest(cubins)} {device.driver}"
 
     def scratch_bytes(self, shape: Shape, dtype: DType) -> int:
         return self._layout.bytes_for(shape)
@@ -71,24 +95,21 @@ class FusedPlan:
 
     def _loaded(self, dtype: DType) -> list[Launch]:
         if dtype not in self._launches:
-            choices = launches_for(self._network, dtype, self._device)
+            choices = launches_for(self._network, dtype, self._device, self.kernels)
+            variants = (launch.variant for each in choices for launch in each)
+            self._binaries |= compiler.compile_all(variants, self._device.capability)
             room = tuning.room(self._network, self._layout)
             launches = [tuning.fastest(each, self._device, self._enqueue, room) for each in choices]
-            self._load(launches)
+            for launch in launches:
+                self._kernel(launch)
             self._launches[dtype] = launches
         return self._launches[dtype]
 
-    def _load(self, launches: list[Launch]) -> None:
-        variants = {launch.variant.key: launch.variant for launch in launches}
-        missing = [variant for key, variant in variants.items() if key not in self._kernels]
-        compile_ = partial(compiler.compile_variant, capability=self._device.capability)
-        with ThreadPoolExecutor() as pool:
-            for variant, binary in zip(missing, pool.map(compile_, missing), strict=True):
-                self._kernels[variant.key] = Kernel(binary)
+    def _kernel(self, launch: Launch) -> Kernel:
+        key = launch.variant.key
+        if key not in self._kernels:
+            self._kernels[key] = Kernel(self._binaries[key])
+        return self._kernels[key]
 
     def _enqueue(self, launch: Launch, stream: Stream, shape: Shape, at: Addresses) -> None:
-        if launch.variant.key not in self._kernels:
-            self._load([launch])
-        programs, arguments = launch.bind(shape, at)
-        arguments += _UNUSED_SCRATCH_POINTERS
-        self._kernels[launch.variant.key].launch(stream, programs, arguments, launch.starts_early)
+        self._kernel(launch).launch(stream, *launch.bind(shape, at), launch.uses_pdl)

@@ -4,24 +4,31 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
+from math import inf
 from typing import TypeAlias
 
 from rs_engine.backends.contract import Buffers
-from rs_engine.backends.fused.compiler import toolchain
-from rs_engine.backends.fused.launch import Addresses, Launch
-from rs_engine.backends.fused.network import Conv, Network
-from rs_engine.backends.fused.scratch import ScratchLayout
-from rs_engine.cache import cached
+from rs_engine.backends.fused.compiler import source_fingerprint
+from rs_engine.backends.fused.graph.network import Conv, Network
+from rs_engine.backends.fused.graph.scratch import ScratchLayout
+from rs_engine.backends.fused.launch.contract import Addresses, Launch
 from rs_engine.cuda.context import Device
+from rs_engine.cuda.driver import DriverError
 from rs_engine.cuda.memory import DeviceMemory
 from rs_engine.cuda.stream import Stream
 from rs_engine.errors import BackendError
 from rs_engine.pixels import Shape
+from rs_engine.system.cache import cached
 
 Enqueue: TypeAlias = Callable[[Launch, Stream, Shape, Addresses], None]
 
 TRIAL = Shape(1, 256, 256)
 _REPEATS = 8
+# How the driver refuses more shared memory, or more registers, than it has.
+_TOO_DEMANDING = {
+    ("cuFuncSetAttribute", "CUDA_ERROR_INVALID_VALUE"),
+    ("cuLaunchKernelEx", "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES"),
+}
 
 
 def room(network: Network, layout: ScratchLayout) -> int:
@@ -34,7 +41,9 @@ def room(network: Network, layout: ScratchLayout) -> int:
 
 
 def fastest(launches: Sequence[Launch], device: Device, enqueue: Enqueue, size: int) -> Launch:
-    def race() -> bytes:
+    """The fastest of one step's launches. Those that need more than this GPU has are left out."""
+
+    def timed() -> bytes:
         # Only the order matters, so one block of zeros stands for every argument.
         with closing(DeviceMemory()) as block, closing(Stream()) as stream:
             block.reserve(size)
@@ -43,18 +52,24 @@ def fastest(launches: Sequence[Launch], device: Device, enqueue: Enqueue, size: 
             at = Addresses(defaultdict(lambda: anywhere), anywhere, Buffers(*[anywhere] * 4))
             seconds = [_time(stream, partial(enqueue, one, stream, TRIAL, at)) for one in launches]
             stream.synchronise()
+        if min(seconds) == inf:
+            raise BackendError(f"no setting of {launches[0].variant.module} fits this GPU")
         return bytes([seconds.index(min(seconds))])
 
     if len(launches) == 1:
         return launches[0]
-    return launches[cached(["tuned", toolchain(), device.name, launches[0].variant.key], race)[0]]
+    gpu = f"{device.name}, {device.multiprocessors} multiprocessors"  # every Orin has one name
+    key = ["tuned", source_fingerprint(), gpu, launches[0].variant.key]
+    return launches[cached(key, timed)[0]]
 
 
 def _time(stream: Stream, enqueue: Callable[[], None]) -> float:
     try:
-        enqueue()  # compiles and loads it
-    except BackendError:
-        return float("inf")  # it needs more shared memory or registers than this GPU has
+        enqueue()  # loads it
+    except DriverError as error:
+        if (error.call, error.status) not in _TOO_DEMANDING:
+            raise
+        return inf
     while not (graph := stream.capture(enqueue)):
         pass  # another thread spoilt it
     with closing(graph):

@@ -8,16 +8,16 @@ from typing import Any
 
 import onnx_ir as ir
 
-from rs_engine import cache
-from rs_engine.backends.contract import IMAGE
 from rs_engine.backends.tensorrt import library
+from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError
 from rs_engine.graph.edges import with_pixel_edges
+from rs_engine.graph.names import IMAGE
 from rs_engine.graph.precision import FLOAT, HALF
 from rs_engine.models.model import Model
-from rs_engine.options import Precision
 from rs_engine.pixels import DType, Shape
+from rs_engine.system import cache
 
 _log = logging.getLogger(__name__)
 _SETTINGS_REVISION = "1"  # raise it when a change here would build another plan
@@ -59,8 +59,6 @@ class Recipe:
 
     def plan(self, *, rebuild: bool = False) -> bytes:
         found = library.load()
-        if self.precision == "bf16":
-            raise BackendError("it runs in fp32, fp16 or int8, not bf16")
         self.target.check()
         graph = self.graph(FLOAT if self.precision == "fp32" else HALF)
         # An RTX plan serves every GPU of its generation.
@@ -76,11 +74,11 @@ class Recipe:
                     raise
                 _log.warning("%s; trying again with FP32 scales", error)
                 plan = self._build(self.graph(FLOAT))
-            cache.write(key, plan)
+            cache.write(key, plan, keep=True)
         return plan
 
     def graph(self, floats: ir.DataType) -> bytes:
-        return with_pixel_edges(self.model, self.dtype, floats)
+        return with_pixel_edges(self.model.editable(), self.model.info, self.dtype, floats)
 
     def profile(self) -> tuple[tuple[int, ...], ...]:
         """The smallest shape, the one to tune for, and the largest."""
@@ -100,7 +98,7 @@ class Recipe:
                 config.set_timing_cache(timings, ignore_mismatch=False)
             plan = bytes(found.polygraphy.engine_bytes_from_network(parsed, config))
             if not found.rtx:
-                cache.write(timings_key, bytes(config.get_timing_cache().serialize()))
+                cache.write(timings_key, bytes(config.get_timing_cache().serialize()), keep=True)
         return plan
 
     def _config(self, found: library.Library, builder: Any, network: Any) -> Any:

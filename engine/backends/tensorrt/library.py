@@ -12,7 +12,7 @@ from logging.handlers import BufferingHandler
 from typing import Any
 
 from rs_engine.errors import BackendError, reported_as
-from rs_engine.libraries import installed
+from rs_engine.system.libraries import installed
 
 _log = logging.getLogger(__name__)
 _OLDEST = (10, 3)

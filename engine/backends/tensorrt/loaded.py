@@ -3,12 +3,13 @@
 import hashlib
 from typing import Any
 
-from rs_engine import cache
-from rs_engine.backends.contract import IMAGE, Work
+from rs_engine.backends.contract import Work
 from rs_engine.backends.tensorrt import library
 from rs_engine.backends.tensorrt.builder import Recipe
 from rs_engine.cuda.stream import Stream
 from rs_engine.errors import BackendError
+from rs_engine.graph.names import IMAGE
+from rs_engine.system import cache
 
 
 class LoadedPlan:

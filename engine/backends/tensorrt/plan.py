@@ -2,17 +2,24 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from rs_engine.backends.contract import BYTES, IMAGE, RESULT, STATUS, Buffers, Work
+from rs_engine.backends.contract import BYTES, Buffers, Candidate, PlanRequest, Work
 from rs_engine.backends.tensorrt import library
 from rs_engine.backends.tensorrt.builder import Recipe, Target
 from rs_engine.backends.tensorrt.loaded import LoadedPlan
+from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.cuda.stream import Stream
+from rs_engine.graph.names import IMAGE, RESULT, STATUS
 from rs_engine.models.model import Model
-from rs_engine.options import Precision
 from rs_engine.pixels import DType, Shape
+
+
+def candidates(request: PlanRequest) -> list[Candidate]:
+    model, precision, largest, _ = request
+    return [Candidate(partial(TensorRtPlan, model, precision, request.gpu, largest))]
 
 
 class TensorRtPlan:

@@ -10,7 +10,7 @@ import rasterio
 from PIL import Image
 
 from rs_engine import BackendError, InputError, OutputError
-from rs_engine.jobs import job
+from rs_engine.files.jobs import blocks
 from support.commands import assert_fails, run, without
 from support.graphs import picture
 from support.rasters import files_in, pixels, write
@@ -27,7 +27,7 @@ SCENE = picture(200, 300).astype(np.uint16) * 40 * np.tri(200, 300, 150, np.uint
 def client():
     class SmallBlocks(distributed.WorkerPlugin):
         def setup(self, worker, sides=SIDES):
-            job._BLOCK_SIDES = sides
+            blocks._BLOCK_SIDES = sides
 
     with connection.local_cluster(2) as client:
         client.register_plugin(SmallBlocks())
@@ -36,7 +36,7 @@ def client():
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(job, "_BLOCK_SIDES", SIDES)
+    monkeypatch.setattr(blocks, "_BLOCK_SIDES", SIDES)
 
 
 @pytest.fixture
@@ -143,11 +143,11 @@ def test_storage_that_is_not_shared_is_refused(client, scene, tmp_path, monkeypa
 def test_workers_that_would_draw_differently_are_refused(client, scene, tmp_path, monkeypatch):
     genuine = files._Spread._submit
 
-    def submit(spread, orders, priority=0):
-        if orders[0].share:
-            (wanted,), *rest = spread._common
-            spread._common = ([replace(wanted, tile=128)], *rest)
-        genuine(spread, orders, priority)
+    def submit(spread, requests, priority=0):
+        if requests[0].share:
+            (remote,) = spread._engines
+            spread._engines = [replace(remote, config=replace(remote.config, tile=128))]
+        genuine(spread, requests, priority)
 
     monkeypatch.setattr(files._Spread, "_submit", submit)
     with pytest.raises(BackendError, match="disagree"):

@@ -1,7 +1,7 @@
 import pytest
 
 from rs_engine.backends.cpu import CpuPlan
-from rs_engine.jobs import job
+from rs_engine.files.jobs import blocks
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def source(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(job, "_BLOCK_SIDES", (128, 128))
+    monkeypatch.setattr(blocks, "_BLOCK_SIDES", (128, 128))
 
 
 @pytest.fixture

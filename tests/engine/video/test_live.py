@@ -12,7 +12,7 @@ import av
 import numpy as np
 import pytest
 
-from rs_engine.redaction import without_secrets
+from rs_engine.system.redaction import without_secrets
 from rs_engine.video.inbox import Inbox
 from rs_engine.video.source import Frame, Passenger
 from rs_engine.video.timeline import Timeline

@@ -5,8 +5,8 @@ from torch.nn import functional
 from rs_engine import ModelError
 from rs_engine.pictures.patterns import texture
 from rs_export.training import features
+from rs_export.training.adversarial_losses import gradient_penalty
 from rs_export.training.features import Features
-from rs_export.training.games import gradient_penalty
 from rs_export.training.hardware import Hardware
 from rs_export.training.losses import sub_band_error
 from rs_export.training.recipes import RECIPES

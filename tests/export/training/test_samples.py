@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from rs_engine import InputError
-from rs_engine.io.labels import labelled_images, read_labels
+from rs_engine.files.read.labels import labelled_images, read_labels
 from rs_engine.pictures.metrics import psnr
 from rs_export.training import degradation, imagery
 from rs_export.training.imagery import Imagery

@@ -24,12 +24,16 @@ def _aligned(pointers: tl.tensor) -> tl.tensor:
 def load_addends(
     addends: tl.tuple, pixel: tl.tensor, channel: tl.tensor, valid: tl.tensor, PERIODS: tl.constexpr
 ) -> tl.tuple:
-    """One with a period has that few channels, which repeat. Each of them is loaded apart."""
+    """Loads each addend. One with a period has that few channels, which repeat."""
     loaded: tl.tuple = ()
     for i in tl.static_range(len(addends)):
         parts: tl.tuple = ()
         for band in tl.static_range(tl.constexpr(PERIODS[i])):
-            parts += (tl.load(addends[i] + pixel * _REPEATED_PITCH + band, valid)[:, None],)
+            if addends[i].dtype.element_ty == tl.float32:  # the caller's own pixels
+                at = addends[i] + pixel * tl.constexpr(PERIODS[i])
+            else:
+                at = addends[i] + pixel * _REPEATED_PITCH
+            parts += (tl.load(at + band, valid)[:, None],)
         if PERIODS[i] == 0:
             offset = pixel[:, None] * channel.shape[0] + channel[None, :]
             parts = (tl.load(_aligned(addends[i] + offset), valid[:, None]),)

@@ -24,15 +24,14 @@ tma_load = _either(tma, "async_load", "async_copy_global_to_shared")
 
 @gluon.jit
 def stage_of(ring: gl.shared_memory_descriptor, stage: gl.tensor, PIXELS: gl.constexpr) -> gl.tuple:
-    """One stage of a ring of pixels, for `pixels_of`: a buffer, and where the stage starts in it."""
+    """One stage of a ring of pixels, for `pixels_of`: a buffer and an offset into it."""
     if CHECKS_BOUNDS:
         view = reinterpret(ring.slice(0, PIXELS))
         for other in gl.static_range(1, ring.shape[0] // PIXELS):
             if stage == other:
                 view = reinterpret(ring.slice(other * PIXELS, PIXELS))
         return view, 0
-    else:
-        return ring, stage * PIXELS
+    return ring, stage * PIXELS
 
 
 @gluon.jit
@@ -60,5 +59,4 @@ def two_blocks(
         paired = blocks.slice(FIRST % 2, 2 * PAIRS)
         paired = reinterpret(paired, blocks.dtype, [PAIRS, ROWS, COLUMNS], blocks.layout)
         return paired.index(zero + FIRST // 2)
-    else:
-        return reinterpret(blocks.index(zero + FIRST), blocks.dtype, [ROWS, COLUMNS], blocks.layout)
+    return reinterpret(blocks.index(zero + FIRST), blocks.dtype, [ROWS, COLUMNS], blocks.layout)

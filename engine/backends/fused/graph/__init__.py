@@ -1,0 +1,1 @@
+"""From an ONNX graph to the steps that the kernels run."""

@@ -1,0 +1,1 @@
+"""For each step: its kernel variant, its packed weights and its launch arguments."""

@@ -1,0 +1,1 @@
+"""rs-infer, rs-stream, and what all the commands share."""

@@ -1,0 +1,80 @@
+"""What users set: an engine's configuration, and a file job's options."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Literal, TypeAlias, get_args
+
+from rs_engine.errors import InputError
+
+Backend: TypeAlias = str  # "auto", or a name in selection.registry
+Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
+Codec: TypeAlias = Literal["deflate", "zstd", "lzw", "jpeg", "none"]
+Devices: TypeAlias = int | Sequence[int] | Literal["all"] | None  # GPUs, by number
+
+READY_NAMES = ("compact", "tiny", "cloud_gan")
+DEFAULT_MODEL = "compact"
+CLOUD_MODEL = "cloud_gan"
+DEFAULT_SLOTS = 3
+DEFAULT_MIN_PSNR = 40.0
+DEFAULT_TILE_COUNT = 128
+LARGEST_BATCH = 64
+
+_MOST_SLOTS = 16
+
+
+@dataclass(frozen=True)
+class EngineConfig:
+    """Every setting of an engine. `Engine`'s keywords build it, and it travels to workers."""
+
+    model: str | PathLike[str] = DEFAULT_MODEL  # a ready model's name, or an ONNX file
+    backend: Backend = "auto"  # one that is named is used or refused, never replaced
+    precision: Precision = "auto"  # likewise
+    tile: int | None = None  # the longest side of a tile, with its halo
+    batch: int | None = None  # the most tiles at once on a GPU
+    slots: int = DEFAULT_SLOTS  # batches in flight on each GPU
+    device: Devices = None
+    memory_limit: int | None = None  # in bytes
+    bgr: bool = False  # OpenCV's order, for arrays in and out
+    output_scale: int | None = None
+    queue_size: int = 4  # frames waiting after `submit`
+    drop_frames: bool = False  # whether a full queue drops its oldest frame, or blocks
+
+    def __post_init__(self) -> None:
+        check_choice(self.precision, get_args(Precision))
+        if self.batch is not None and not 1 <= self.batch <= LARGEST_BATCH:
+            raise InputError(f"a batch is from 1 to {LARGEST_BATCH} tiles, not {self.batch}")
+        if not 1 <= self.slots <= _MOST_SLOTS:
+            raise InputError(f"there are from 1 to {_MOST_SLOTS} slots, not {self.slots}")
+        if self.queue_size < 1:
+            raise InputError("queue_size is at least 1")
+        if isinstance(self.device, Iterable) and not isinstance(self.device, str):
+            object.__setattr__(self, "device", tuple(self.device))  # so that it can be hashed
+
+    def for_clouds(self, model: str | PathLike[str]) -> "EngineConfig":
+        """Of the cloud model that works beside this engine, on the same hardware."""
+        backend = "cpu" if self.backend == "cpu" else "auto"
+        return EngineConfig(model, backend, device=self.device, memory_limit=self.memory_limit)
+
+
+def check_choice(value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise InputError(f"{value!r} is not one of {', '.join(choices)}")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What Engine.process takes beside its paths. docs/files.md describes each."""
+
+    window: tuple[int, int, int, int] | None = None  # left, top, width and height
+    bands: tuple[int, ...] | None = None  # counted from 1
+    value_range: tuple[float, float] | None = None  # black and white
+    compress: Codec | None = None
+    cog: bool = False
+    skip_clouds: bool = False
+    cloud_mask: bool = False
+    cloud_model: str | PathLike[str] = CLOUD_MODEL
+
+    @property
+    def wants_clouds(self) -> bool:
+        return self.skip_clouds or self.cloud_mask

@@ -1,0 +1,1 @@
+"""Rasters and photos: reading them, carrying their metadata, and writing the results."""

@@ -1,0 +1,66 @@
+"""The hidden folder in which a job's finished blocks wait, so that a killed run can go on."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from rs_engine.errors import OutputError
+from rs_engine.system.atomic import atomic_path
+
+
+class BlockStore:
+    """One output's encoded blocks. Those that were made under another `key` are dropped."""
+
+    def __init__(self, target: Path, key: str) -> None:
+        self._target, self._home = target, _home_of(target)
+        self.folder = self._home / key
+        self.overflow_mark = self.folder / "overflowed"  # some tiles were run again in FP32
+
+    def open(self) -> None:
+        """Makes the folder, so that a place that cannot be written fails before the work."""
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for path in (*self._home.iterdir(), *self.folder.iterdir()):
+                if path.is_dir() and path != self.folder:
+                    shutil.rmtree(path)
+                elif path.suffix == ".partial":
+                    path.unlink()
+        except OSError as error:
+            raise OutputError(f"cannot write {self._target}: {error.strerror}") from error
+
+    def path(self, number: int) -> Path:
+        return self.folder / f"{number}.block"
+
+    def done(self) -> dict[int, int]:
+        """The size of each, by its number."""
+        return {int(path.stem): path.stat().st_size for path in self.folder.glob("*.block")}
+
+    def commit(self, number: int, data: bytes) -> None:
+        try:
+            with atomic_path(self.path(number)) as draft:
+                draft.write_bytes(data)
+        except OutputError as error:
+            raise OutputError(f"cannot write {self._target}: {error.__cause__}") from error
+
+    def scratch(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def tidy(self) -> None:
+        """Keeps only finished blocks."""
+        with suppress(OSError):
+            for path in filter(Path.is_dir, self.folder.iterdir()):
+                shutil.rmtree(path)
+            self.folder.rmdir()
+            self._home.rmdir()
+
+
+def discard_blocks(target: Path) -> None:
+    shutil.rmtree(_home_of(target), ignore_errors=True)
+
+
+def _home_of(target: Path) -> Path:
+    """Named by a hash, since the target's own name may be as long as names can be."""
+    return target.with_name(f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}.partial")

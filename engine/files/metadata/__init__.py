@@ -1,0 +1,1 @@
+"""What an output holds beside its pixels: georeference, tags and camera metadata."""

@@ -1,0 +1,1 @@
+"""Opens rasters and photos, and works out their bands, gaps and range."""

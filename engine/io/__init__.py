@@ -1,1 +1,0 @@
-"""Reading rasters and photos, and the formats that results are written in."""

@@ -1,0 +1,1 @@
+"""From frames to tiles to batches and back, and the runners that carry the batches."""

@@ -1,0 +1,47 @@
+"""Runs tiles one at a time on the CPU, where a single tile keeps every core busy."""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from rs_engine.backends.contract import HostPlan
+from rs_engine.errors import BackendError
+from rs_engine.pipeline.runners.contract import InFlight, Tile, TilesOverflowedError, with_sources
+from rs_engine.pixels import DType, Pixels
+
+
+class HostRunner:
+    device_name = "the CPU"
+    depth = starts_to_warm = 1
+
+    def __init__(self, plan: HostPlan) -> None:
+        self.precision = plan.precision
+        self._plan: HostPlan | None = plan
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def using_plan(self) -> Iterator[HostPlan]:
+        with self._lock:
+            if self._plan is None:
+                raise BackendError("the engine is closed")
+            yield self._plan
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Pixels:
+        return np.empty(shape, dtype)
+
+    def start(self, batch: Sequence[Tile]) -> InFlight:
+        sources = np.array([tile.source for tile in batch], order="C")
+        with self.using_plan() as plan:
+            results, status = plan.run(sources)
+            if not math.isfinite(status):
+                return InFlight(TilesOverflowedError(self.precision, with_sources(batch, sources)))
+            for tile, result in zip(batch, results, strict=True):
+                tile.target[:] = result[tile.crop]
+        return InFlight()
+
+    def close(self) -> None:
+        with self._lock:
+            self._plan = None
