@@ -38,8 +38,8 @@ class CloudJudge:
         given = viewed = clear = Confusion()
         for done, (image, mask) in enumerate(self._labelled.items()):
             picture, valid = _read(image)
-            truth, labelled = read_labels(mask, picture.shape[:2])
-            counted = valid & labelled
+            labels, labelled = mask.read((len(picture), picture.shape[1]))
+            truth, counted = labels == CLOUD, valid & labelled
             given += Confusion.between(find(picture)[counted], truth[counted])
             viewed += Confusion.between(find(stretched(picture))[counted], truth[counted])
             progress((done + 1) / len(self._labelled))

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import BadParameter, Exit, Option
 
 from rs_engine import __version__
 from rs_engine.cli import console
@@ -19,9 +19,22 @@ def _say_version(asked: bool) -> None:
 VersionFlag = Annotated[
     bool, Option("--version", callback=_say_version, is_eager=True, help="Show it, and exit.")
 ]
+
+
+def _known_backend(name: str) -> str:
+    choices = ["auto", *BACKENDS]
+    if name not in choices:
+        raise BadParameter(f"{name!r} is not one of {', '.join(choices)}.")
+    return name
+
+
 BackendFlag = Annotated[
     Backend,
-    Option(metavar=f"[auto|{'|'.join(BACKENDS)}]", help="auto takes the fastest that works here."),
+    Option(
+        metavar=f"[auto|{'|'.join(BACKENDS)}]",
+        callback=_known_backend,
+        help="auto takes the fastest that works here.",
+    ),
 ]
 PrecisionFlag = Annotated[Precision, Option(help="auto takes the backend's fastest.")]
 DeviceFlag = Annotated[

@@ -46,7 +46,7 @@ def _swap_input(graph: ir.Graph, info: ModelInfo, leave: ir.Node | None) -> None
     """By a Gather, so that every sum keeps its order, and the result is exactly RGB's."""
     image, writer = graph.inputs[0], Writer(graph)
     readers = [use for use in image.uses() if use.node is not leave and use.node.op_type != "Shape"]
-    order = writer.constant([2, 1, 0], np.int64)
+    order = writer.constant([-1, 1, 0], np.int64)  # OpenVINO would fold [2, 1, 0] into the weights
     swapped = writer.op("Gather", image, order, axis=3 if info.channels_last else 1)
     swapped.type = image.type
     writer.insert_before(graph[0])

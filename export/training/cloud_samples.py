@@ -48,7 +48,7 @@ class CloudSamples(Samples):
     ) -> tuple[Pixels, Pixels]:
         is_clear = bool(self._clear) and random.random() < self._clear_share
         sources = self._clear if is_clear else self._labelled
-        source = sources[random.integers(len(sources))]
+        source = sources[int(random.integers(len(sources)))]
         zoom = 1 if random.random() < _UNZOOMED_SHARE else MOST_ZOOM ** random.uniform(-1, 1)
         side = min(int(self._side * zoom), source.largest_side)
         patch = source.patch(side, random, validation=validation)
@@ -76,7 +76,7 @@ class CloudSamples(Samples):
 def _toned(image: Pixels, tone: str, patch: Patch, random: np.random.Generator) -> Pixels:
     """From levels to [0, 1]."""
     if tone == "grey":
-        colour = _toned(image, random.choice(["raw", "stretched", "true colour"]), patch, random)
+        colour = _toned(image, str(random.choice(list(_TONES)[:-1])), patch, random)
         return (colour @ random.dirichlet(np.ones(3)).astype(np.float32))[..., None].repeat(3, 2)
     if tone == "raw":
         gains = random.uniform(0.85, 1.2) * random.uniform(0.97, 1.03, 3)

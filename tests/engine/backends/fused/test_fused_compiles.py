@@ -57,7 +57,7 @@ def assert_takes(binary, launch, folder):
 
 
 def assert_synchronises_as_designed(variant):
-    """The order of mbarrier, TMA, WGMMA and PDL steps in the PTX: the same in Triton 3.6 and 3.9."""
+    """The order of mbarrier, TMA, WGMMA and PDL steps in the PTX, as in Triton 3.6."""
     with compiler._toolchain(90) as options:
         ptx = compiler.compiled(variant, 90, options).asm["ptx"]
     steps = "".join(STEPS[name] for name in re.findall("|".join(map(re.escape, STEPS)), ptx))
