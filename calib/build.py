@@ -12,10 +12,13 @@ from rs_calib.gate import Gate, Verdict
 from rs_calib.quantiser import Quantiser
 from rs_calib.serving import Served, Settings, serving
 from rs_calib.tiles import Tiles, tile_size
-from rs_engine.errors import DriftError, InputError, NumericError
+from rs_engine.backends.tensorrt.builder import logged_int8_layers
+from rs_engine.backends.tensorrt.plan import TensorRtPlan
+from rs_engine.errors import DriftError, InputError
 from rs_engine.graph.precision import HALF, retype
 from rs_engine.models.model import Model
 from rs_engine.pipeline.pipeline import Progress
+from rs_engine.pipeline.runners.contract import TilesOverflowedError
 from rs_engine.pixels import Pixels
 from rs_engine.selection.drift import Drift, reference_pipeline, tiles_for
 from rs_engine.system import cache
@@ -27,10 +30,13 @@ _MARGIN = 0.25  # dB beyond a shortfall, so that one more round is usually the l
 
 @dataclass(frozen=True)
 class Build:
+    """A model that has passed the gate, and what was learnt on the way."""
+
     model: Model
     verdict: Verdict
     checked_on: str
-    int8_layers: int | None  # as the backend reports, if it has run
+    int8_layers: int | None  # that read INT8, as the backend reports
+    int8_writers: int | None  # those of them that also write it, as TensorRT reports
     plan: bytes | None  # TensorRT's
     kept_in_fp16: tuple[str, ...] = ()  # to meet the drift budget
 
@@ -66,16 +72,22 @@ def build(
                 return _calibrate(source, tiles.calibration, gate, settings, stage)
             with stage("Building and checking"), serving(model, settings) as served:
                 return _judged(served, gate, gate.measure(served.pipeline))
-    except NumericError as error:
-        raise DriftError(f"the build overflows: {error}") from error
+    except TilesOverflowedError as error:  # in FP32 the gate has already run it
+        raise DriftError(
+            f"the build overflows: FP16 overflow, as activations pass 65,504, rules out "
+            f"{settings.precision}. Run the model as it is, and precision auto will take fp32"
+        ) from error
 
 
 def _judged(served: Served, gate: Gate, drift: Drift) -> Build:
     verdict = gate.judge(served.pipeline, drift, serving=served.is_real)
-    with served.pipeline.runner.using_plan() as plan:
-        int8_layers = plan.int8_layers() if served.is_real else None
     plan_bytes = served.recipe.plan() if served.recipe else None
-    return Build(served.model, verdict, served.description, int8_layers, plan_bytes)
+    with served.pipeline.runner.using_plan() as plan:
+        reading, writing = plan.int8_layers() if served.is_real else None, None
+        if plan_bytes:
+            here = isinstance(plan, TensorRtPlan) and plan.inspect()
+            reading, writing = here or logged_int8_layers(plan_bytes) or (None, None)
+    return Build(served.model, verdict, served.description, reading, writing, plan_bytes)
 
 
 def _calibrate(

@@ -8,30 +8,32 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from rs_engine.cli import console, flags
-from rs_engine.config import DEFAULT_MIN_PSNR, DEFAULT_TILE_COUNT, Backend
+from rs_engine.config import DEFAULT_MIN_PSNR, DEFAULT_TILE_COUNT
 from rs_engine.errors import InputError, OutputError
 from rs_engine.system.atomic import atomic_path
 
 if TYPE_CHECKING:
     from rs_calib.build import Build
+    from rs_engine.models.model import Model
 
 app = console.new_app()
 
 
 @app.command()
 def build_command(
-    model: Annotated[str, Argument(metavar="MODEL", help="compact, tiny or an ONNX file.")],
-    precision: Annotated[Literal["fp16", "int8"], Option(help="What to build.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A ready model or an ONNX file.")],
+    precision: Annotated[Literal["fp16", "int8"], Option(help="What to build.")] = "fp16",
     tiles: Annotated[
-        Path | None, Option(help="A folder of images, or one raster, to calibrate and check on.")
+        list[Path] | None,
+        Option(help="A folder of images, or a raster, to calibrate and check on. Repeatable."),
     ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="By default ./NAME.PRECISION.onnx.")
     ] = None,
-    backend: Annotated[Backend, Option(help="The one that will serve the model.")] = "auto",
+    backend: flags.BackendFlag = "auto",
     plan: Annotated[Path | None, Option(help="Also write the TensorRT plan here.")] = None,
     target: Annotated[
-        str | None, Option(help="An RTX card that is not here, such as sm89.")
+        str | None, Option(help="A GPU that is not here, such as sm89: for tensorrt or fused.")
     ] = None,
     tile: Annotated[int | None, Option(help="The tile that the engine will be given.")] = None,
     device: Annotated[int | None, Option(help="The GPU's number.")] = None,
@@ -48,17 +50,17 @@ def build_command(
     """Make an FP16 or INT8 model and its plan, and prove that it draws the same picture."""
     from rs_calib.build import build
     from rs_calib.serving import Settings
-    from rs_calib.tiles import choose_tiles
+    from rs_calib.tiles import choose_from_each
     from rs_engine.backends.tensorrt.builder import Target
     from rs_engine.models.files import READY_MODELS
     from rs_engine.selection.loading import load_model
 
-    if plan or target:
+    if plan or (target and backend != "fused"):
         if backend not in ("auto", "tensorrt"):
-            raise InputError("--plan and --target are for the tensorrt backend")
+            raise InputError("--plan is for the tensorrt backend, and --target for that or fused")
         backend = "tensorrt"
     settings = Settings(precision, backend, tile, device, _capability(target), min_psnr)
-    if settings.target:
+    if settings.target and backend == "tensorrt":
         Target(settings.target).check()
     source = load_model(model)
     if source.precision == "int8" and precision == "fp16":
@@ -79,12 +81,15 @@ def build_command(
             p and files.enter_context(atomic_path(p)) for p in (output, plan)
         )
         with console.activity("Choosing tiles"):
-            chosen = choose_tiles(tiles, source.info, count, seed) if tiles else None
+            chosen = choose_from_each(tiles, source.info, count, seed) if tiles else None
         if chosen is None:
             console.say("no --tiles: checking on seeded generated tiles")
         elif precision == "int8" and not calibrated:
-            console.say(f"calibrating on {len(chosen.calibration)} tiles from {tiles}")
+            sources = ", ".join(map(str, tiles or []))
+            console.say(f"calibrating on {len(chosen.calibration)} tiles from {sources}")
         result = build(source, settings, chosen, calibrated, console.progress_bar)
+        if settings.target and backend == "fused":
+            _compile_ahead(result.model, settings.target)
         if model_draft:
             model_draft.write_bytes(result.model.to_bytes())
         if plan_draft and result.plan:
@@ -92,6 +97,15 @@ def build_command(
     _report(result, target, "its exact INT8" if source.precision == "int8" else "FP32")
     for path in filter(None, (output, plan)):
         console.say(f"wrote {path}")
+
+
+def _compile_ahead(model: "Model", capability: int) -> None:
+    from rs_engine.backends.fused.plan import compile_ahead
+    from rs_engine.system.cache import cache_folder
+
+    with console.activity("Compiling the kernels"):
+        count = compile_ahead(model, capability)
+    console.say(f"{count} kernels for sm{capability} are in {cache_folder()}")
 
 
 def _capability(target: str | None) -> int | None:
@@ -121,6 +135,8 @@ def _report(result: "Build", target: str | None, reference: str) -> None:
             "" if result.int8_layers is None else f"; the backend runs {result.int8_layers} in INT8"
         )
         console.say(f"{sum(marks)} of {len(marks)} convolutions are quantised{running}")
+        if result.int8_writers is not None:
+            console.say(f"{result.int8_writers} of those both read and write INT8")
     if result.kept_in_fp16:
         console.say(f"kept in FP16 to meet --min-psnr: {', '.join(result.kept_in_fp16)}")
     if target:

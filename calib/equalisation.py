@@ -15,6 +15,7 @@ import onnx_ir as ir
 from rs_calib.layers import Layer
 from rs_calib.statistics import Statistics
 from rs_engine.graph.nodes import constant_of, options_of
+from rs_engine.pictures.filters import summing_to_zero
 from rs_engine.pixels import Pixels
 
 _PASSING = {"Relu", "LeakyRelu", "PRelu", "Mul", "Div", "Resize", "MaxPool", "AveragePool"}
@@ -85,9 +86,9 @@ class Equalisation:
         weight, node = layer.weight, layer.node
         incoming = self.factors(node.inputs[0], weight.shape[1])
         outgoing = self.factors(node.outputs[0], len(weight))
-        layer.assign(
-            weight * (outgoing[:, None] / incoming)[..., None, None], layer.bias * outgoing
-        )
+        scaled = weight * (outgoing[:, None] / incoming)[..., None, None]
+        is_centred = not weight.sum((2, 3), dtype=float).any()
+        layer.assign(summing_to_zero(scaled) if is_centred else scaled, layer.bias * outgoing)
         return incoming
 
 

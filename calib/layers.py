@@ -34,11 +34,15 @@ class Layer:
         bias = constant_of([*self.node.inputs, None][2])
         return np.zeros(len(self.weight), np.float32) if bias is None else bias
 
+    @property
+    def has_bias(self) -> bool:
+        return [*self.node.inputs, None][2] is not None
+
     def assign(self, weight: Pixels, bias: Pixels) -> None:
+        """Replaces the weights. A layer with no bias is given none."""
         graph = self.node.graph
         assert graph is not None
-        self.node.resize_inputs(3)
-        for i, array in ((1, weight), (2, bias)):
+        for i, array in enumerate((weight, bias)[: 1 + self.has_bias], start=1):
             old = self.node.inputs[i]
             self.node.replace_input_with(i, add_constant(graph, array))
             if old is not None and old.is_initializer() and not old.uses():

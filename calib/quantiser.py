@@ -47,7 +47,7 @@ class Quantiser:
                 factors = np.append(incoming[layer].repeat(layer.weight[0, 0].size), 1)
                 moments = moments * np.outer(factors, factors)
             self._rounded[layer.name] = (
-                round_weights(layer.weight, layer.bias, moments, scale),
+                round_weights(layer.weight, layer.bias, moments, scale, free_bias=layer.has_bias),
                 scale,
             )
         low, high = np.mean([(tile.min(), tile.max()) for tile in tiles], axis=0)

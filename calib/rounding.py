@@ -24,12 +24,17 @@ def scale_for(reach: Pixels | float) -> Pixels:
 
 
 def round_weights(
-    weight: Pixels, bias: Pixels, moments: Pixels | None, input_scale: float
+    weight: Pixels,
+    bias: Pixels,
+    moments: Pixels | None,
+    input_scale: float,
+    *,
+    free_bias: bool = True,
 ) -> Rounded:
     """With the inputs' moments, each weight's error is made up by those not yet rounded.
 
     That is the method of GPTQ (Frantar et al., 2022). The bias comes last and is never rounded,
-    so it absorbs the mean of what is left.
+    so it absorbs the mean of what is left. Without `free_bias` it stays as it is.
     """
     scales = scale_for(np.abs(weight).max(axis=(1, 2, 3)))
 
@@ -45,6 +50,8 @@ def round_weights(
     # The inputs' own rounding noise, which also keeps the matrix invertible.
     noise = np.append(np.full(count, input_scale**2 / 12), 1e-6)
     hessian = moments[np.ix_(order, order)].astype(float) + np.diag(noise)
+    if not free_bias:
+        hessian[-1, :-1] = hessian[:-1, -1] = 0
     spread = np.linalg.cholesky(np.linalg.inv(hessian)).T
     values = np.vstack([columns, bias])[order].astype(float)
     for start in range(0, count, _BLOCK):

@@ -15,21 +15,23 @@ from rs_engine.pipeline.pipeline import Pipeline
 from rs_engine.selection.drift import simulated_pipeline
 from rs_engine.selection.opening import open_pipeline
 
-_TARGET_MEMORY = 8 << 30  # assumed of a GPU that is not here
-
 
 @dataclass(frozen=True)
 class Settings:
+    """What to build, and what will serve it."""
+
     precision: Precision
     backend: Backend = "auto"
     tile: int | None = None
     device: int | None = None
-    target: int | None = None  # the capability of an RTX card to build for, in place of a GPU here
+    target: int | None = None  # the capability to build for, in place of a GPU here
     min_psnr: float = DEFAULT_MIN_PSNR
 
 
 @dataclass(frozen=True)
 class Served:
+    """A built model on a pipeline: a real one, or the CPU's simulation of it."""
+
     model: Model
     pipeline: Pipeline
     description: str
@@ -51,8 +53,10 @@ def _open(model: Model, settings: Settings) -> Served:
         backend=settings.backend, precision=precision, tile=settings.tile, device=settings.device
     )
     if settings.target:
-        largest = budget.on_device(model.info, _TARGET_MEMORY, config)
-        return _simulated(model, Recipe(model, precision, BYTES, largest, Target(settings.target)))
+        target = Target(settings.target)
+        largest = budget.on_device(model.info, target.memory, config)
+        recipe = Recipe(model, precision, BYTES, largest, target)
+        return _simulated(model, recipe if settings.backend != "fused" else None)
     try:
         backend, pipeline = open_pipeline(model, config)
     except BackendError as error:

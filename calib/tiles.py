@@ -1,7 +1,7 @@
 """Chooses a varied, seeded set of tiles from the user's imagery."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -41,6 +41,16 @@ class Tiles:
 def tile_size(info: ModelInfo) -> tuple[int, int]:
     side = _CLOUD_SIDE if info.task == "clouds" else _SIDE
     return info.fixed_size or (side, side)
+
+
+def choose_from_each(sources: Sequence[Path], info: ModelInfo, count: int, seed: int) -> Tiles:
+    """An equal share of `count` from each source."""
+    share = max(FEWEST_TILES, count // len(sources))
+    chosen = [choose_tiles(source, info, share, seed) for source in sources]
+    return Tiles(
+        [tile for tiles in chosen for tile in tiles.calibration],
+        [tile for tiles in chosen for tile in tiles.kept_apart],
+    )
 
 
 def choose_tiles(

@@ -1,6 +1,5 @@
 """Turns a generator into one checked, self-describing ONNX file."""
 
-import copy
 import hashlib
 import logging
 import warnings
@@ -14,9 +13,7 @@ import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript.optimizer import optimize
-from torch import nn
 from torch.export import Dim
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
 from rs_engine.errors import ModelError
@@ -27,7 +24,7 @@ from rs_engine.pictures.patterns import texture
 from rs_engine.selection.halo import measure_halo
 from rs_engine.system.atomic import atomic_path
 from rs_export.generators.base import CloudMasker, Generator
-from rs_export.generators.centred import CentredConv
+from rs_export.generators.folding import folded
 
 OPSET = 19
 _TOLERANCE = 0.1  # in 8-bit levels
@@ -70,7 +67,7 @@ def to_onnx(generator: Generator) -> onnx.ModelProto:
     sizes = [multiple * size if multiple > 1 else size for size in sizes]
     with _quiet_exporter():
         program = torch.onnx.export(
-            _folded(generator),
+            folded(generator),
             (example,),
             input_names=["input"],
             output_names=["output"],
@@ -96,21 +93,6 @@ def _halo(generator: Generator) -> tuple[int, float]:
     return measure_halo(
         lambda picture: generator.run(picture).clip(0, 1), generator.bands, generator.size_multiple
     )
-
-
-def _folded(generator: Generator) -> Generator:
-    """A copy in which batch norms and centring have become plain convolution weights."""
-    folded = copy.deepcopy(generator)
-    for name, module in generator.named_modules():
-        if isinstance(module, CentredConv):
-            folded.set_submodule(name, module.folded())
-    for pair in list(folded.modules()):
-        if isinstance(pair, nn.Sequential) and isinstance(norm := pair[-1], nn.BatchNorm2d):
-            layer = pair[0]
-            assert isinstance(layer, nn.Conv2d | nn.ConvTranspose2d)
-            pair[0] = fuse_conv_bn_eval(layer, norm, isinstance(layer, nn.ConvTranspose2d))
-            pair[1] = nn.Identity().eval()
-    return folded
 
 
 def _digest(checkpoint: Path) -> str:

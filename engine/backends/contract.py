@@ -18,6 +18,7 @@ from rs_engine.models.model import Model
 from rs_engine.pixels import DType, Pixels, Shape
 
 BYTES, FLOATS = np.dtype(np.uint8), np.dtype(np.float32)
+MOST_GRAPHS = 8
 
 
 class Plan(Protocol):
@@ -51,6 +52,7 @@ class Work(NamedTuple):
 
     enqueue: Callable[[], None]
     capturable: bool
+    most_kept: int = MOST_GRAPHS  # by one slot, fewer if each holds memory of its own
 
 
 class DevicePlan(Plan, Protocol):

@@ -43,12 +43,10 @@ def _fold_into_ending(graph: ir.Graph, ending: FinalShuffle, order: Pixels, fact
 
 
 def _swap_input(graph: ir.Graph, info: ModelInfo, leave: ir.Node | None) -> None:
-    """By a Gather, so that every sum keeps its order, and the result is exactly RGB's."""
+    """By a layer of its own, so that every sum keeps its order and the result is exactly RGB's."""
     image, writer = graph.inputs[0], Writer(graph)
     readers = [use for use in image.uses() if use.node is not leave and use.node.op_type != "Shape"]
-    order = writer.constant([-1, 1, 0], np.int64)  # OpenVINO would fold [2, 1, 0] into the weights
-    swapped = writer.op("Gather", image, order, axis=3 if info.channels_last else 1)
-    swapped.type = image.type
+    swapped = _mixed(writer, image, np.eye(3)[::-1, :, None, None], info)
     writer.insert_before(graph[0])
     for node, place in readers:
         node.replace_input_with(place, swapped)

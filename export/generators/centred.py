@@ -4,10 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from rs_engine.pictures.filters import summing_to_zero
 from rs_export.generators.base import conv, full_precision
-
-_BF16_STEPS = 256  # every whole number up to this is exact in BF16, and so in FP16
-_FINEST_STEP = 2.0**-14  # the smallest normal FP16 number
 
 
 class CentredConv(nn.Conv2d):
@@ -22,8 +20,8 @@ class CentredConv(nn.Conv2d):
 
     def filters(self) -> Tensor:
         centred = self.weight - self.weight.mean((2, 3), keepdim=True)
-        # The gradient passes straight through the rounding.
-        return _rounded(centred.detach()) + (centred - centred.detach())
+        rounded = centred.new_tensor(summing_to_zero(centred.detach().float().cpu().numpy()))
+        return rounded + (centred - centred.detach())  # the gradient passes straight through
 
     def forward(self, image: Tensor) -> Tensor:
         with full_precision(image):
@@ -41,12 +39,3 @@ class CentredConv(nn.Conv2d):
 
 def first_layer(inputs: int, outputs: int, *, centred: bool) -> nn.Conv2d:
     return CentredConv(inputs, outputs) if centred else conv(inputs, outputs, gain=1)
-
-
-def _rounded(filters: Tensor) -> Tensor:
-    """Whole multiples of one power of two. Rounding the running sum keeps the total at zero."""
-    largest = filters.abs().amax((2, 3)).unsqueeze(2)
-    step = (largest / (_BF16_STEPS - 1)).clamp(min=_FINEST_STEP).log2().ceil().exp2()
-    sums = (filters.flatten(2) / step).cumsum(2).round()
-    sums[..., -1] = 0
-    return (sums.diff(prepend=torch.zeros_like(step)) * step).view(filters.shape)

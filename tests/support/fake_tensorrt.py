@@ -107,6 +107,7 @@ class Engine(Checked):
             {
                 "LayerType": "CaskConvolution" if node.op_type == "Conv" else "PointWise",
                 "Inputs": [{"Format/Datatype": "Int8" if int8 & {*node.input} else "Half"}],
+                "Outputs": [{"Format/Datatype": "Half"}],
             }
             for node in nodes
         ]

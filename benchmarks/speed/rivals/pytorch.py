@@ -14,6 +14,7 @@ from rs_engine.errors import BackendError, reported_as
 from rs_engine.pictures.patterns import as_bytes
 from rs_engine.pixels import Pixels
 from rs_export.checkpoints import load_generator
+from rs_export.generators.folding import folded
 
 _PRODUCT_SIDE = 8192
 
@@ -24,7 +25,7 @@ def pytorch(checkpoint: Path, gpu: Device | None, compiled: bool, frame: Pixels)
     with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
         try:
             with reported_as(BackendError, "PyTorch failed"):
-                module = load_generator(checkpoint).to(device, dtype)
+                module = folded(load_generator(checkpoint)).to(device, dtype)
                 network: Callable[[torch.Tensor], torch.Tensor] = module.to(
                     memory_format=torch.channels_last
                 )

@@ -11,7 +11,6 @@ from rs_engine.backends.fused.graph.network import Network
 from rs_engine.backends.fused.graph.scratch import ScratchLayout
 from rs_engine.backends.fused.launch.choice import Kernels, kernels_for, launches_for
 from rs_engine.backends.fused.launch.contract import Addresses, Launch
-from rs_engine.backends.fused.launch.variant import Variant
 from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.cuda.kernel import Binary, Kernel
@@ -32,16 +31,20 @@ def candidates(request: PlanRequest) -> list[Candidate]:
     ]
 
 
-def variants_for(model: Model, capability: int, *, fastest_only: bool = False) -> list[Variant]:
-    """Every kernel that the model may launch on such a GPU, or only its first choice for 8 bits."""
+def compile_ahead(model: Model, capability: int, *, fallbacks: bool = True) -> int:
+    """Compiles into the cache, with no GPU, the kernels that the model needs. It gives how many.
+
+    Without `fallbacks`, they are only the first choice for 8-bit pixels.
+    """
     network, device = _network(model, capability), Device(0, "", capability, 1, 0)
     forms = [(k, dtype) for k in kernels_for(capability) for dtype in (BYTES, FLOATS)]
-    return [
+    variants = (
         launch.variant
-        for kernels, dtype in forms[: 1 if fastest_only else None]
+        for kernels, dtype in (forms if fallbacks else forms[:1])
         for alternatives in launches_for(network, dtype, device, kernels)
         for launch in alternatives
-    ]
+    )
+    return len(compiler.compile_all(variants, capability, keep=fallbacks))
 
 
 def _network(model: Model, capability: int) -> Network:

@@ -2,13 +2,15 @@
 
 import hashlib
 import importlib
+import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import onnx_ir as ir
 
 from rs_engine.backends.tensorrt import library
+from rs_engine.backends.tensorrt.layers import Int8Layers
 from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError
@@ -20,18 +22,21 @@ from rs_engine.pixels import DType, Shape
 from rs_engine.system import cache
 
 _log = logging.getLogger(__name__)
-_SETTINGS_REVISION = "1"  # raise it when a change here would build another plan
+_SETTINGS_REVISION = "2"  # raise it when a change here would build another plan
 
 
 @dataclass(frozen=True)
 class Target:
+    """The GPU that a plan is built for."""
+
     capability: int
     name: str | None = None  # of the GPU, if it is in this machine
     multiprocessors: int | None = None  # every Orin has the same name
+    memory: int = field(default=8 << 30, repr=False)  # assumed, of a GPU that is not here
 
     @classmethod
     def of(cls, device: Device) -> "Target":
-        return cls(device.capability, device.name, device.multiprocessors)
+        return cls(device.capability, device.name, device.multiprocessors, device.memory)
 
     def check(self) -> None:
         found = library.load()
@@ -89,7 +94,10 @@ class Recipe:
     def _build(self, graph: bytes) -> bytes:
         found = library.load()
         timings_key = ["timings", found.name, str(self.target)]
-        with library.logged_errors(f"{found.name} cannot build the plan"):
+        absent_int8 = self.precision == "int8" and self.target.name is None
+        with library.logged_errors(
+            f"{found.name} cannot build the plan", verbose=absent_int8
+        ) as log:
             parsed = found.polygraphy.network_from_onnx_bytes(graph, strongly_typed=True)
             config = self._config(found, *parsed[:2])
             # RTX times nothing at build, and a timing cache would make it ask for a GPU.
@@ -99,11 +107,15 @@ class Recipe:
             plan = bytes(found.polygraphy.engine_bytes_from_network(parsed, config))
             if not found.rtx:
                 cache.write(timings_key, bytes(config.get_timing_cache().serialize()), keep=True)
+        if layers := Int8Layers.in_log("\n".join(record.getMessage() for record in log)):
+            cache.write(_layers_key(plan), json.dumps(layers).encode(), keep=True)
         return plan
 
     def _config(self, found: library.Library, builder: Any, network: Any) -> Any:
         settings = {
             "profiles": [found.polygraphy.Profile().add(IMAGE, *self.profile())],
+            # With no limit a build may take all the memory, which on a Jetson is the host's too.
+            "memory_pool_limits": {found.api.MemoryPoolType.WORKSPACE: self.target.memory // 2},
             # Only then does the plan say what type each layer runs in.
             "profiling_verbosity": found.api.ProfilingVerbosity.DETAILED,
         }
@@ -114,3 +126,13 @@ class Recipe:
         config = create(compute_capabilities=[generation], **settings)(builder, network)
         config.set_flag(found.api.BuilderFlag.REQUIRE_USER_ALLOCATION)  # for CUDA graphs
         return config
+
+
+def logged_int8_layers(plan: bytes) -> Int8Layers | None:
+    """Of an INT8 plan that was built here for an absent GPU."""
+    entry = cache.read(_layers_key(plan))
+    return Int8Layers(*json.loads(entry)) if entry else None
+
+
+def _layers_key(plan: bytes) -> list[str]:
+    return ["layers", hashlib.sha256(plan).hexdigest()]

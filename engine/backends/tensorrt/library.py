@@ -49,20 +49,28 @@ def load() -> Library:
 
 
 @contextmanager
-def logged_errors(context: str) -> Iterator[None]:
-    """Keeps the library from printing, and puts the first error that it logged into ours."""
+def logged_errors(context: str, *, verbose: bool = False) -> Iterator[list[logging.LogRecord]]:
+    """Keeps the library from printing, and puts the first error that it logged into ours.
+
+    It gives the log's records.
+    """
     from polygraphy.logger import G_LOGGER
 
     records = BufferingHandler(capacity=1 << 30)
     collector = logging.Logger("polygraphy")
     collector.addHandler(records)
     with _logging_lock:
-        settings = {"use_python_logging_system": True, "python_logger": collector, "colors": False}
+        settings: dict[str, object] = {
+            "use_python_logging_system": True,
+            "python_logger": collector,
+            "colors": False,
+        }
+        settings |= {"module_severity": G_LOGGER.EXTRA_VERBOSE} if verbose else {}
         before = {name: getattr(G_LOGGER, name, None) for name in settings}
         for name, value in settings.items():
             setattr(G_LOGGER, name, value)
         try:
-            yield
+            yield records.buffer
         except Exception as error:
             causes = [r.getMessage() for r in records.buffer if r.levelno >= logging.ERROR]
             raise BackendError(

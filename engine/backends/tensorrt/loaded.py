@@ -11,6 +11,8 @@ from rs_engine.errors import BackendError
 from rs_engine.graph.names import IMAGE
 from rs_engine.system import cache
 
+_CONTEXTS_A_SLOT = 2  # each has device memory of its own, beside the scratch that all share
+
 
 class LoadedPlan:
     """A plan on the device and, under RTX, the kernels that are compiled for it as it runs."""
@@ -47,7 +49,7 @@ class LoadedPlan:
         scratch: int,
         once: bool,
     ) -> Work:
-        """A context of its own: a captured graph holds its context's state."""
+        """Binds one shape in an execution context of its own, since a graph holds its state."""
         handle, settings = int(stream.handle), self._for_one if once else self._for_many
         with library.logged_errors(f"TensorRT cannot run {shape}"):
             context = _required(self.engine.create_execution_context(settings))
@@ -67,7 +69,8 @@ class LoadedPlan:
         stream.synchronise()
         if self._kernels is not None:
             cache.write(self._kernels_key, bytes(self._kernels.serialize()))
-        return Work(enqueue, not library.load().rtx or context.is_stream_capturable(handle))
+        capturable = not library.load().rtx or context.is_stream_capturable(handle)
+        return Work(enqueue, capturable, _CONTEXTS_A_SLOT)
 
     def _deserialise(self, plan: bytes) -> None:
         found = library.load()

@@ -1,13 +1,12 @@
 """The tensorrt backend."""
 
-import json
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from rs_engine.backends.contract import BYTES, Buffers, Candidate, PlanRequest, Work
 from rs_engine.backends.tensorrt import library
 from rs_engine.backends.tensorrt.builder import Recipe, Target
+from rs_engine.backends.tensorrt.layers import Int8Layers
 from rs_engine.backends.tensorrt.loaded import LoadedPlan
 from rs_engine.config import Precision
 from rs_engine.cuda.context import Device
@@ -40,13 +39,14 @@ class TensorRtPlan:
         return self._for(dtype).bind(stream, sizes, addresses, buffers.scratch, once)
 
     def int8_layers(self) -> int | None:
+        layers = self.inspect()
+        return layers.reading if layers else None
+
+    def inspect(self) -> Int8Layers | None:
         with library.logged_errors("TensorRT cannot describe the plan"):
             inspector = self._loaded[BYTES].engine.create_engine_inspector()
             text = inspector.get_engine_information(library.load().api.LayerInformationFormat.JSON)
-        layers = [layer for layer in json.loads(text)["Layers"] if _is_convolution(layer)]
-        return (
-            sum("int8" in str(layer["Inputs"][0]).lower() for layer in layers) if layers else None
-        )
+        return Int8Layers.in_inspection(text)
 
     def close(self) -> None:
         self._loaded.clear()
@@ -55,9 +55,3 @@ class TensorRtPlan:
         if dtype not in self._loaded:
             self._loaded[dtype] = LoadedPlan(replace(self.recipe, dtype=dtype))
         return self._loaded[dtype]
-
-
-def _is_convolution(layer: dict[str, Any]) -> bool:
-    # Its graph compiler calls a convolution a correlation.
-    kind = str(layer.get("LayerType")).lower()
-    return ("conv" in kind or "correlation" in kind) and bool(layer.get("Inputs"))

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from rs_engine.backends.contract import DevicePlan
+from rs_engine.backends.contract import MOST_GRAPHS, DevicePlan
 from rs_engine.config import DEFAULT_SLOTS, Precision
 from rs_engine.cuda.arrays import DeviceArray, view_of
 from rs_engine.cuda.context import Context, Device
@@ -17,7 +17,7 @@ from rs_engine.errors import BackendError
 from rs_engine.graph.info import ModelInfo
 from rs_engine.pipeline.runners.contract import InFlight, Tile, TilesOverflowedError, shape_of
 from rs_engine.pipeline.runners.pace import Pace
-from rs_engine.pipeline.runners.slot import MOST_GRAPHS, Job, Slot, Stage
+from rs_engine.pipeline.runners.slot import Job, Slot, Stage
 from rs_engine.pixels import DType, Pixels, Shape
 
 _PINNED_SHARE = 16

@@ -20,7 +20,6 @@ from rs_engine.pixels import DType, Pixels, Shape
 
 Stage: TypeAlias = Literal["upload", "compute", "download"]
 
-MOST_GRAPHS = 8
 _STATUS_BYTES = 4
 
 
@@ -121,13 +120,13 @@ class Slot:
             work = job.work = self._plan.bind(self.stream, *key, once=True)
         else:
             if key not in self._graphs:
-                self._keep_graphs(MOST_GRAPHS - 1)
                 self._graphs[key] = self._plan.bind(self.stream, *key, once=False), None
             work, graph = self._graphs[key]
             if work.capturable and not graph:
                 graph = self.stream.capture(work.enqueue)
             del self._graphs[key]  # the latest goes last
             self._graphs[key] = work, graph
+            self._keep_graphs(work.most_kept)
 
         def enqueue() -> None:
             self.stream.zero(buffers.status, _STATUS_BYTES)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from rs_engine import BackendError, InputError, NumericError
+from rs_engine.backends.contract import MOST_GRAPHS
 from rs_engine.config import DEFAULT_SLOTS as SLOTS
 from rs_engine.cuda.stream import Stream
 from rs_engine.pipeline.pipeline import Pipeline
-from rs_engine.pipeline.runners import slot
 from rs_engine.pipeline.runners.device import DeviceRunner
 from rs_engine.pixels import Shape
 from support.doubling import INFO, POISON, TILE, assert_doubled, doubled, open_runner
@@ -118,7 +118,7 @@ def test_graphs_are_bounded(fake_gpu, pipeline):
     for width in range(32, 0, -1):
         list(pipeline.map([picture(4, width)] * (SLOTS + 1)))
     live = fake_gpu.calls["cuGraphInstantiate"] - fake_gpu.calls["cuGraphExecDestroy"]
-    assert live == SLOTS * slot.MOST_GRAPHS
+    assert live == SLOTS * MOST_GRAPHS
 
 
 def test_a_capture_that_another_thread_spoils_is_made_later(fake_gpu, pipeline):

@@ -20,7 +20,7 @@ def lower(model: Model) -> Network:
     if max(info.bands, info.output_bands) > PLANE_WIDTHS[-1]:
         raise BackendError(f"it has more than {PLANE_WIDTHS[-1]} bands")
     graph = model.editable().graph
-    fold_band_order(graph, info.bands)
+    fold_band_order(graph)
     network = _Lowering(graph, info.bands).run()
     if info.size_multiple % network.grain:
         raise BackendError(f"its strides need sizes that are multiples of {network.grain}")
