@@ -87,6 +87,8 @@ def speed(
         with console.progress_bar("Timing") as progress:
             for done, (run, contender) in enumerate(steps):
                 run.add(contender)
+                if run.comparisons[0].rows:
+                    report.save_unfinished([c for each in runs for c in each.comparisons])
                 progress((done + 1) / len(steps))
         for run in runs:
             if sustain:
@@ -256,3 +258,7 @@ def curves(
 
 def main() -> None:
     console.run(app, extra="bench,export")
+
+
+if __name__ == "__main__":
+    main()

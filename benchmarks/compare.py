@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rs_bench.contenders import OURS
 from rs_bench.report.output import FORMAT_VERSION
-from rs_bench.report.tables import Table, decibels, figure
+from rs_bench.report.tables import Table, decibels, figure, p99
 from rs_bench.speed.results import Row
 from rs_engine.errors import InputError, reported_as
 
@@ -96,7 +96,7 @@ def _line(label: str, groups: dict[str, dict[str, Row]]) -> dict[str, str]:
         if letter != "A":
             line[f"{letter} / A"] = f"{_rate(row) / _rate(first):.2f}" if row and first else ""
     for letter, row in rows.items():
-        line[f"{letter} p99 ms"] = figure(row.latency_ms[-1]) if row else ""
+        line[f"{letter} p99 ms"] = p99(row) if row else ""
     for letter, row in rows.items():
         line[f"{letter} J/MP"] = figure(row.joules_per_megapixel) if row else ""
     for letter, row in rows.items():

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import rs_export
 from rs_engine import Engine
 from rs_engine.config import Backend, Precision
-from rs_engine.errors import BackendError, InputError
+from rs_engine.errors import BackendError, InputError, ModelError, reported_as
 from rs_engine.models.files import READY_MODELS
-from rs_engine.models.model import Model
+from rs_engine.models.model import Model, digest
 from rs_engine.selection.loading import load_model
+from rs_engine.system import cache
 from rs_export.catalogue import CATALOGUE
 
 _CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".pt")
@@ -20,6 +22,8 @@ _CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".pt")
 
 @dataclass(frozen=True)
 class Subject:
+    """A model as ONNX, and its INT8 form and its checkpoint where it has them."""
+
     name: str
     onnx: Path
     int8: str | Path | None  # a ready model's name, or a file
@@ -49,7 +53,9 @@ def each_prepared(
 
 
 @contextmanager
-def prepared(model: str, tiles: Path | None, int8: Path | None) -> Iterator[Subject]:
+def prepared(
+    model: str, tiles: Path | None, int8: Path | None, *, may_be_int8: bool = False
+) -> Iterator[Subject]:
     """Exports and calibrates whatever is not at hand, into a temporary folder."""
     checkpoint = CATALOGUE[model].weights if model in CATALOGUE else None
     if Path(model).suffix.lower() in _CHECKPOINT_SUFFIXES:
@@ -60,7 +66,9 @@ def prepared(model: str, tiles: Path | None, int8: Path | None) -> Iterator[Subj
             path = Path(folder, f"{checkpoint.stem}.onnx")
             _export(checkpoint, path)
         if load_model(path).precision == "int8":
-            raise InputError(f"{model} is INT8: give it as --int8, and its float source as --model")
+            if not may_be_int8:
+                raise InputError(f"{model} is INT8: give it as --int8, and its source as --model")
+            int8 = path
         if tiles and not int8:
             int8 = Path(folder, "int8.onnx")
             _calibrate(path, tiles, int8)
@@ -72,7 +80,14 @@ def _export(checkpoint: Path, path: Path) -> None:
     from rs_export.checkpoints import load_generator
     from rs_export.onnx_export import export
 
-    export(load_generator(checkpoint), checkpoint, path)
+    def exported() -> bytes:
+        export(load_generator(checkpoint), checkpoint, path)
+        return path.read_bytes()
+
+    with reported_as(ModelError, f"there is no checkpoint {checkpoint}"):
+        key = ["exported", checkpoint.name, digest(checkpoint.read_bytes())]
+    source = cache.fingerprint(Path(rs_export.__file__).parent)
+    path.write_bytes(cache.cached([*key, source], exported))
 
 
 def _calibrate(source: Path, tiles: Path, path: Path) -> None:

@@ -12,7 +12,7 @@ Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 Codec: TypeAlias = Literal["deflate", "zstd", "lzw", "jpeg", "none"]
 Devices: TypeAlias = int | Sequence[int] | Literal["all"] | None  # GPUs, by number
 
-READY_NAMES = ("compact", "tiny", "cloud_gan")
+READY_NAMES = ("compact", "tiny", "nano", "cloud_gan")
 DEFAULT_MODEL = "compact"
 CLOUD_MODEL = "cloud_gan"
 DEFAULT_SLOTS = 3

@@ -15,7 +15,7 @@ from rs_engine.cuda import driver
 from rs_engine.cuda.context import Device
 from rs_engine.errors import BackendError
 from rs_engine.pictures.patterns import generated_tiles
-from rs_engine.selection import backend_timing
+from rs_engine.selection import backend_timing, first_load
 from rs_engine.selection.first_load import FirstLoadCheck
 
 _real_tensorrt, _real_check = library.load, FirstLoadCheck.require
@@ -90,6 +90,8 @@ def no_gpu(monkeypatch):
 @pytest.fixture
 def checks_on_first_load(fake_gpu, monkeypatch, empty_cache):
     monkeypatch.setattr(FirstLoadCheck, "require", _real_check)
+    monkeypatch.setattr(first_load, "_SMALL_TILE", (8, 24))  # the interpreter is slow
+    monkeypatch.setattr(first_load, "_PIXELS_A_MULTIPROCESSOR", 1)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Shows each result as it comes, and saves them all at the end."""
+"""Shows each result as it comes, and saves them."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,8 +7,6 @@ from dataclasses import asdict, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
-
-import jinja2
 
 from rs_bench.machine import Machine
 from rs_bench.report.tables import Table
@@ -21,8 +19,10 @@ FORMAT_VERSION = 1
 
 
 class Report:
-    def __init__(self, command: str) -> None:
-        self._command = command
+    """One command's results so far."""
+
+    def __init__(self, command: str, json_path: Path | None) -> None:
+        self._command, self._json_path = command, json_path
         self.entries: list[tuple[Any, Sequence[Table]]] = []
 
     def add(self, result: Any, *tables: Table) -> None:
@@ -31,10 +31,16 @@ class Report:
         for table in tables:
             show(table)
 
-    def as_json(self) -> str:
+    def save_unfinished(self, results: Sequence[Any]) -> None:
+        """Writes the JSON now, so that a run that is killed keeps what it had measured."""
+        if self._json_path:
+            with atomic_path(self._json_path) as draft:
+                draft.write_text(self.as_json(results) + "\n")
+
+    def as_json(self, unfinished: Sequence[Any] = ()) -> str:
         results = [
             {key.name: value[key.name] for key in fields(result) if key.repr}
-            for result, _ in self.entries
+            for result in unfinished or [result for result, _ in self.entries]
             if (value := asdict(result))
         ]
         header = {"format_version": FORMAT_VERSION, "command": self._command}
@@ -43,6 +49,8 @@ class Report:
         )
 
     def as_html(self) -> str:
+        import jinja2
+
         from rs_bench.report.figures import charts, pictures
 
         sections, pictured = [], set()
@@ -59,12 +67,12 @@ class Report:
 
 @contextmanager
 def reporting(command: str, json_path: Path | None, html_path: Path | None) -> Iterator[Report]:
-    """A file that cannot be written fails before the work does."""
+    """A report that is saved at the end. A file that cannot be written fails before the work."""
     for path, suffixes in ((json_path, [".json"]), (html_path, [".html", ".htm"])):
         if path and path.suffix.lower() not in suffixes:
             raise OutputError(f"{path} must end in {suffixes[0]}")
     with ExitStack() as stack:
-        report = Report(command)
+        report = Report(command, json_path)
         forms = ((json_path, report.as_json), (html_path, report.as_html))
         drafts = [(stack.enter_context(atomic_path(path)), text) for path, text in forms if path]
         yield report

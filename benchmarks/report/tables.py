@@ -8,6 +8,7 @@ from rs_bench.speed.results import Comparison, Conditions, Row, Timings
 from rs_engine.selection.drift import IDENTICAL
 
 _BASELINES = ("torch.compile", "ONNX Runtime")
+_FEWEST_FOR_P95, _FEWEST_FOR_P99 = 20, 100
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,11 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 def decibels(value: float) -> str:
     return "same" if value >= IDENTICAL else f"{value:.1f}"
+
+
+def p99(row: Row) -> str:
+    """Empty where there were too few frames for one."""
+    return figure(row.latency_ms[-1]) if row.latency_runs >= _FEWEST_FOR_P99 else ""
 
 
 def skips(skipped: dict[str, str]) -> list[str]:
@@ -101,7 +107,9 @@ def _speed(row: Row, baselines: dict[str, float]) -> dict[str, str]:
         "MP/s host to host": figure(row.host_to_host),
         **{f"x {name}": f"{row.rate / rate:.2f}" for name, rate in baselines.items()},
         "dB from FP32": decibels(row.psnr_from_fp32),
-        **{f"p{p} ms": figure(ms) for p, ms in zip((50, 95, 99), row.latency_ms, strict=True)},
+        "p50 ms": figure(row.latency_ms[0]),
+        "p95 ms": figure(row.latency_ms[1]) if row.latency_runs >= _FEWEST_FOR_P95 else "",
+        "p99 ms": p99(row),
         "share of peak": f"{row.share_of_peak:.0%}" if row.share_of_peak else "",
     }
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from rs_bench.pictures import pictures_in, read_truth
 from rs_bench.subject import Subject
 from rs_engine.errors import InputError
 from rs_engine.graph.info import ModelInfo
@@ -46,6 +45,8 @@ def mosaic(height: int, width: int, bands: int, data: Path | None) -> Pixels:
         sizes = min(height, _LARGEST_GENERATED), min(width, _LARGEST_GENERATED)
         pictures = cycle(generated_tiles(2, *sizes, bands))
     else:
+        from rs_bench.pictures import pictures_in, read_truth  # late, as it imports GDAL
+
         pictures = cycle(read_truth(path, 1) for path in pictures_in(data))
     frame, top = np.empty((height, width, bands), np.uint8), 0
     while top < height:

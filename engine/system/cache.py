@@ -15,8 +15,6 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
 from rs_engine.errors import InputError, OutputError
 from rs_engine.system.atomic import atomic_path
 
@@ -31,7 +29,11 @@ _written: ContextVar[list[Path]] = ContextVar("written")
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("RS_ENGINE_CACHE") or platformdirs.user_cache_dir("rs-engine"))
+    if named := os.environ.get("RS_ENGINE_CACHE"):
+        return Path(named)
+    from platformdirs import user_cache_dir
+
+    return Path(user_cache_dir("rs-engine"))
 
 
 @cache

@@ -13,8 +13,8 @@ from rs_export.training.samples import Samples, turned
 
 MOST_ZOOM = 3.2  # either way
 
-_TONES = {"raw": 0.36, "stretched": 0.28, "true colour": 0.28, "grey": 0.08}
-_UNZOOMED_SHARE, _BLURRED_SHARE = 0.3, 0.2
+_TONES = {"raw": 0.5, "stretched": 0.22, "true colour": 0.2, "grey": 0.08}
+_UNZOOMED_SHARE, _BLURRED_SHARE = 0.35, 0.12
 _WHITE_OVER_GROUND = (1.6, 7.0)  # true colour puts white at a few times the ground's reflectance
 
 

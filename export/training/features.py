@@ -11,21 +11,30 @@ from rs_engine.errors import ModelError, reported_as
 from rs_export.checkpoints import read_tensors
 from rs_export.generators.base import State
 
-_ON_THE_HUB = {"vgg19": "timm/vgg19.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
+_ON_THE_HUB = {
+    "vgg19": "timm/vgg19.tv_in1k",
+    "vgg16": "timm/vgg16.tv_in1k",
+    "resnet18": "timm/resnet18.a1_in1k",
+}
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_VGG_STAGES = ((0, 2), (5, 7), (10, 12, 14, 16))  # as torchvision numbers them, up to relu3_4
+# As torchvision numbers their layers, up to the third stage's last ReLU.
+_VGG_STAGES = {"vgg19": ((0, 2), (5, 7), (10, 12, 14, 16)), "vgg16": ((0, 2), (5, 7), (10, 12, 14))}
+_DEEPEST = {
+    "vgg19": "features.34.weight",
+    "vgg16": "features.26.weight",
+    "resnet18": "layer4.1.conv2.weight",
+}
 
 
 class Features:
-    """`source` is vgg19, resnet18, or a file with either's weights under torchvision's names."""
+    """A feature network: vgg19, vgg16, resnet18, or a file of one under torchvision's names."""
 
     def __init__(self, source: str, device: torch.device) -> None:
         state, _ = read_tensors(_fetch(source) if source in _ON_THE_HUB else Path(source))
-        is_vgg = "features.34.weight" in state
-        if not is_vgg and ("layer4.1.conv2.weight" not in state or "layer1.2.bn1.bias" in state):
-            raise ModelError(f"{source} holds neither VGG-19 nor ResNet-18")
-        self.name = "vgg19" if is_vgg else "resnet18"
-        self._run = self._vgg19 if is_vgg else self._resnet18
+        self.name = next((name for name, key in _DEEPEST.items() if key in state), "")
+        if not self.name or "layer1.2.bn1.bias" in state:
+            raise ModelError(f"{source} holds neither VGG-19 nor ResNet-18 nor VGG-16")
+        self._run = self._vgg if self.name in _VGG_STAGES else self._resnet18
         self._state: State = {
             name: tensor.to(device, torch.float32)
             for name, tensor in state.items()
@@ -43,8 +52,8 @@ class Features:
     def distance(self, image: Tensor, truth: Tensor) -> Tensor:
         return functional.mse_loss(self(image).float(), self(truth).float())
 
-    def _vgg19(self, x: Tensor) -> Tensor:
-        for stage, layers in enumerate(_VGG_STAGES):
+    def _vgg(self, x: Tensor) -> Tensor:
+        for stage, layers in enumerate(_VGG_STAGES[self.name]):
             x = functional.max_pool2d(x, 2) if stage else x
             for layer in layers:
                 x = self._convolve(x, f"features.{layer}").relu()

@@ -11,7 +11,7 @@ from rs_engine.errors import InputError, ModelError
 from rs_engine.files.read.labels import labelled_images
 from rs_export import catalogue
 from rs_export.checkpoints import load_generator
-from rs_export.generators.base import CloudMasker, Generator
+from rs_export.generators.base import CloudMasker, Generator, State
 from rs_export.generators.cloud import CloudNet
 from rs_export.generators.compact import Compact
 from rs_export.generators.edge import EdgeNet
@@ -22,6 +22,7 @@ from rs_export.training.features import Features
 from rs_export.training.hardware import Hardware
 from rs_export.training.imagery import Imagery, images_at
 from rs_export.training.recipes import RECIPES, Recipe
+from rs_export.training.run_folder import saved_weights
 from rs_export.training.samples import Samples, UpscaleSamples
 from rs_export.training.settings import Settings
 from rs_export.training.stages import AdversarialStage, PixelStage
@@ -44,6 +45,10 @@ def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
     recipe, adversarial_steps = _recipe(settings)
     torch.manual_seed(settings.seed)
     generator = _generator(settings, recipe)
+    # A run from format 1 goes on with the biases, and the one class, that it began with.
+    saved = saved_weights(output)
+    if saved and generator.signature in saved and _shapes(saved) != _shapes(generator.state_dict()):
+        generator = generator.shaped_like(saved)
     _check_sizes(recipe, generator, hardware)
     generator.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     identity = {name: str(value) for name, value in asdict(settings).items()}
@@ -160,6 +165,10 @@ def _check_sizes(recipe: Recipe, generator: Generator, hardware: Hardware) -> No
         raise InputError(f"--patch must be at least {least}{also}")
     if recipe.batch % hardware.processes:
         raise InputError(f"--batch must be a multiple of the {hardware.processes} processes")
+
+
+def _shapes(state: State) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in state.items()}
 
 
 def _fingerprint(files: list[Path]) -> str:

@@ -1,5 +1,6 @@
 """A run's folder: the state to resume from, and what there is to look at."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,10 @@ from PIL import Image
 from rs_engine.errors import InputError, OutputError, reported_as
 from rs_engine.pixels import Pixels
 from rs_engine.system.atomic import atomic_path
+from rs_export.generators.base import State
 from rs_export.training.history import History, columns_of, plot, write_history
 
-_STATE_VERSION = 1
+_STATE, _STATE_VERSION = "state.pt", 2
 _SAMPLES_SHOWN = 8
 
 
@@ -21,7 +23,7 @@ class RunFolder:
 
     def __init__(self, path: Path, model: str, identity: dict[str, str]) -> None:
         self.path, self._model, self._identity = path, model, identity
-        self._state = path / "state.pt"
+        self._state = path / _STATE
 
     def weights(self, stage: str | None = None) -> Path:
         """As they were at the end of a stage, or the ones to use."""
@@ -40,8 +42,9 @@ class RunFolder:
             if state["version"] > _STATE_VERSION:
                 raise InputError(f"{self._state} comes from a later release: upgrade rs-engine")
             before = state["identity"]
+        # In version 1, field_share had another default.
         for name, value in self._identity.items():
-            if before.get(name) != value:
+            if before.get(name) != value and (state["version"] > 1 or name != "field_share"):
                 raise InputError(
                     f"the run in {self.path} had {name} {before.get(name)}, not {value}: "
                     "resume it as it was, or start another from its --weights"
@@ -68,3 +71,11 @@ class RunFolder:
         )
         with atomic_path(self.path / "samples.png") as draft:
             Image.fromarray(sheet).save(draft, "PNG")
+
+
+def saved_weights(folder: Path) -> State | None:
+    """Those of the run in a folder, if there is one. They say what form its network has."""
+    with suppress(Exception):  # RunFolder.load says what is wrong with it
+        weights: State = torch.load(folder / _STATE, "cpu", weights_only=True)["average"]
+        return weights
+    return None

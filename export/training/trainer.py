@@ -33,7 +33,7 @@ _BLENDS = (1, 0.5, 0.25, 0.1, 0.05, 0.02, 0.01)
 
 
 class Trainer:
-    """Only the first process validates, reports and writes."""
+    """One run. Under torchrun, only the first process validates, reports and writes."""
 
     def __init__(
         self, settings: Settings, output: Path, hardware: Hardware, say: Callable[[str], None]
@@ -59,24 +59,26 @@ class Trainer:
             self._average.load_state_dict(state["average"])
         self._hardware.average([torch.zeros(1, device=self._hardware.device)])  # all have loaded
         self._say(f"training on {self._hardware}, from step {self._step} of {self._steps}")
+        if self._leads and not self._step:
+            scored = self._validation.run(self._average)
+            self._start = scored.score
+            self._say(f"at the start: validation {scored.summary}")
         for stage in self._run.stages:
             if state and state["stage"] == stage.name:
                 for name, part in stage.parts().items():
-                    part.load_state_dict(state["parts"][name])
-            if self._leads and self._start is None:
-                self._start = self._score_start()
+                    # Format 1's pixel stage had another optimiser, whose momenta are of no use.
+                    if state["version"] > 1 or (stage.name, name) != (
+                        "pixel",
+                        "generator optimiser",
+                    ):
+                        part.load_state_dict(state["parts"][name])
             if self._step == first:
                 self._begin(stage)
             self._go_through(stage, first, progress)
             first += stage.steps
         if self._leads:
-            self._finish()
+            self._compare_with_the_start(self._finish())
         return self._folder.weights()
-
-    def _score_start(self) -> float:
-        scored = self._validation.run(self._average)
-        self._say(f"at the start: validation {scored.summary}")
-        return scored.score
 
     def _begin(self, stage: PixelStage) -> None:
         if isinstance(stage, AdversarialStage):
@@ -164,11 +166,25 @@ class Trainer:
             }
         )
 
-    def _finish(self) -> None:
-        """People measure things in these pictures, so sharpness may not cost faithfulness."""
+    def _compare_with_the_start(self, last: float) -> None:
+        if self._start is None:
+            return
+        name = {"psnr": "PSNR", "iou": "IoU"}[self._validation.metric]
+        self._say(f"validation {name} went from {self._start:.3f} at the start to {last:.3f}")
+        if last < self._start:
+            self._say(
+                "training made it worse: keep the weights that you started from, or try a lower "
+                "--rate, more --steps or more imagery"
+            )
+
+    def _finish(self) -> float:
+        """Writes the weights to use, and gives their score.
+
+        People measure things in these pictures, so sharpness may not cost faithfulness.
+        """
         if not self._before_adversary:
             self._write(self._average)
-            return
+            return self._history[-1][self._validation.metric]
         validation, blended = self._validation, copy.deepcopy(self._average)
 
         def score_at(share: float) -> Scored:
@@ -185,6 +201,7 @@ class Trainer:
             f"kept {share:.0%} of the adversarial stage's change: validation went from "
             f"{before.summary} to {after.summary}"
         )
+        return after.score
 
     def _write(self, generator: Generator, stage: str | None = None, **notes: str) -> None:
         notes |= self._run.identity | {"step": str(self._step)}

@@ -14,6 +14,10 @@ def picture(height, width, bands=3, seed=1):
     return as_bytes(texture(height, width, bands, seed))
 
 
+def deep_picture(height, width):
+    return np.random.default_rng(0).integers(0, 65536, (height, width, 3), np.uint16)
+
+
 def reference(path, frame):
     """Plain ONNX Runtime on the whole frame, as float levels."""
     session = open_session(onnx.load(path).SerializeToString(), CPU_PROVIDER)
@@ -127,6 +131,12 @@ def strided(g):
     x = g.op("Conv", x, g.constant(ups[0, :, :3, :4, :4]), strides=[2, 2], pads=[1] * 4, group=2)
     x = g.op("ConvTranspose", g.op("Tanh", x), g.constant(ups[1]), strides=[4, 4], pads=[2] * 4)
     return g.last(x, 6)
+
+
+def only_a_skip(g):
+    """It adds no detail to its enlarged input."""
+    silent = g.op("Conv", "x", g.constant(np.zeros((12, 3, 3, 3))), pads=[1] * 4)
+    return g.op("Add", g.shuffle(silent, 2), g.nearest("x", 2))
 
 
 def uncovered(g):

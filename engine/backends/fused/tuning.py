@@ -50,8 +50,10 @@ def fastest(launches: Sequence[Launch], device: Device, enqueue: Enqueue, size: 
             stream.zero(block.address, size)
             anywhere = block.address
             at = Addresses(defaultdict(lambda: anywhere), anywhere, Buffers(*[anywhere] * 4))
-            seconds = [_time(stream, partial(enqueue, one, stream, TRIAL, at)) for one in launches]
-            stream.synchronise()
+            try:
+                seconds = [_time(stream, partial(enqueue, x, stream, TRIAL, at)) for x in launches]
+            finally:
+                stream.synchronise()
         if min(seconds) == inf:
             raise BackendError(f"no setting of {launches[0].variant.module} fits this GPU")
         return bytes([seconds.index(min(seconds))])

@@ -7,6 +7,7 @@ import pytest
 
 from rs_engine import DriftError, Engine
 from rs_engine.backends.fused.launch import choice as launches
+from rs_engine.cuda.context import Device
 from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.metrics import psnr
 from rs_engine.pictures.patterns import generated_tiles
@@ -17,6 +18,7 @@ from support import graphs
 from support.graphs import largest_difference, picture, reference
 
 pytestmark = pytest.mark.gpu
+INT8_LAYERS = {graphs.srvgg: 1, graphs.dense: 5, graphs.stacked: 4, "compact": 16, "tiny": 8}
 
 
 @pytest.fixture(params=["fused", "portable", "cuda", "tensorrt"])
@@ -53,6 +55,9 @@ def test_ready_models_whole_and_in_batched_tiles(backend, model):
     for tile in (None, 96):
         with Engine(model, backend=backend, tile=tile) as engine:
             result = engine(frame)
+            if backend == "fused":  # a kernel that failed its check would have been replaced
+                with engine.runner.using_plan() as plan:
+                    assert plan.kernels.hopper == (Device.find(0).capability == launches.HOPPER)
         assert psnr(result, expected) > 55
         assert largest_difference(result, expected) <= 2
 
@@ -81,7 +86,7 @@ def test_cuda_takes_what_fused_cannot(backend, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["fused", "portable", "tensorrt"], indirect=True)
-@pytest.mark.parametrize("model", [graphs.srvgg, graphs.dense, graphs.stacked, "compact", "tiny"])
+@pytest.mark.parametrize("model", INT8_LAYERS)
 def test_int8_computes_what_the_graph_defines(backend, tmp_path, model):
     path = model if model in READY_MODELS else graphs.write_int8(graphs.write(tmp_path, model))
     exact = reference_pipeline(load_model(path, "int8"))
@@ -90,6 +95,7 @@ def test_int8_computes_what_the_graph_defines(backend, tmp_path, model):
             for frame in (*generated_tiles(1, 131, 203, 3), *generated_tiles(1, 9, 5, 3)):
                 assert psnr(engine(frame), exact.start(frame).result()) > 43
             with engine.runner.using_plan() as plan:
+                assert plan.int8_layers() == INT8_LAYERS[model] or backend == "tensorrt"
                 assert plan.int8_layers() != 0
 
 

@@ -8,7 +8,8 @@ import pytest
 
 from rs_engine import BackendError, DriftError, Engine
 from rs_engine.backends.contract import BYTES
-from rs_engine.backends.tensorrt.builder import Recipe, Target
+from rs_engine.backends.tensorrt.builder import Recipe, Target, logged_int8_layers
+from rs_engine.backends.tensorrt.layers import Int8Layers
 from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.metrics import psnr
 from rs_engine.pictures.patterns import generated_tiles
@@ -53,6 +54,21 @@ def test_floats_get_a_plan_of_their_own(fake_tensorrt, model):
     with Engine(model, backend="tensorrt") as engine:
         assert largest_difference(255 * engine(frame / 255), reference(model, frame)) < 0.4
     assert [recipe.dtype for recipe in fake_tensorrt.builds] == [np.uint8, np.float32]
+
+
+def test_the_skip_keeps_every_bit_of_deep_pixels(fake_tensorrt, tmp_path):
+    frame = graphs.deep_picture(5, 9)
+    with Engine(graphs.write(tmp_path, graphs.only_a_skip), backend="tensorrt") as engine:
+        assert np.array_equal(engine(frame), frame.repeat(2, 0).repeat(2, 1))
+
+
+def test_int8_layers_are_counted_from_the_log_of_a_build_for_an_absent_gpu(empty_cache):
+    pytest.importorskip("tensorrt_rtx")
+    model = load_model("tiny", "int8")
+    plans = (Recipe(model, "int8", BYTES, Shape(1, 64, 64), Target(sm)).plan() for sm in (89, 75))
+    assert [logged_int8_layers(plan).reading for plan in plans] == [8, 0]
+    line = "LayerType: correlation, Inputs: [Int8], Constants: [], Outputs: [{}], TacticName: x\n"
+    assert Int8Layers.in_log(line.format("Int8") + line.format("Float")) == (2, 1)
 
 
 def test_the_ready_int8_model(fake_tensorrt):

@@ -1,6 +1,7 @@
 """The GPU runner against the strict fake driver, with a plan that repeats each pixel."""
 
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -93,6 +94,37 @@ def test_an_overflow_fails_its_own_frame_alone(pipeline):
     assert_doubled(pipeline.map(sources), sources)
     with pytest.raises(NumericError):
         bad.result()
+
+
+@pytest.mark.parametrize("pinned", [True, False])
+def test_a_frame_that_has_failed_writes_nothing_later(pipeline, pinned):
+    frame = picture(20, 100)
+    frame[:, :40] = POISON
+    out = (pipeline.runner.empty if pinned else np.zeros)((40, 200, 3), np.dtype(np.uint8))
+    with pytest.raises(NumericError):
+        pipeline.start(frame, out=out).result()
+    out[:] = 1
+    assert_doubled(pipeline.map(frames(4)), frames(4))
+    assert (out == 1).all()
+
+
+def test_a_thread_that_waits_for_the_gpu_holds_up_no_other(pipeline, monkeypatch):
+    first, genuine = pipeline.start(picture(9, 9)), Stream.synchronise
+    waiting, started = threading.Event(), threading.Event()
+
+    def slow(stream):
+        if threading.current_thread() is not threading.main_thread():
+            waiting.set()
+            assert started.wait(30)
+        genuine(stream)
+
+    monkeypatch.setattr(Stream, "synchronise", slow)
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(first.result)
+        waiting.wait(30)
+        second = pipeline.start(picture(9, 9, seed=2)).result()
+        started.set()
+    assert_doubled([result.result(), second], [picture(9, 9), picture(9, 9, seed=2)])
 
 
 def test_threads_share_the_slots(pipeline):

@@ -63,3 +63,16 @@ def test_kernels_are_tuned_once_for_each_device(fake_gpu, empty_cache, monkeypat
             launched.clear()
             engine.warmup(2, 2)
         assert {b"'BLOCK': 256" in cubin for cubin in launched if b"conv" in cubin} == {True}
+
+
+def test_tuning_hides_no_error_but_a_setting_that_does_not_fit(fake_gpu, empty_cache, monkeypatch):
+    monkeypatch.setattr(launches, "SETTINGS", portable_launch.SETTINGS)
+    fake_gpu.fail = {"cuLaunchKernelEx": 1}
+    with pytest.raises(BackendError, match="cuLaunchKernelEx failed"):
+        Engine("tiny", backend="fused")
+
+
+def test_bindings_that_are_too_new_for_the_driver_are_named(fake_gpu, monkeypatch):
+    fake_gpu.version, fake_gpu.CUDA_VERSION = 12060, 13000
+    with pytest.raises(BackendError, match=r"cuda-bindings 13 needs .* CUDA 12: .*cuda12"):
+        Engine("tiny", backend="fused")

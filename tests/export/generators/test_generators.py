@@ -20,7 +20,8 @@ from rs_engine.selection.loading import load_model
 from rs_export import onnx_export
 from rs_export.catalogue import CATALOGUE
 from rs_export.checkpoints import load_generator, save_generator
-from rs_export.generators.baselines import Fcn, Srgan, Vdsr, bicubic_x4
+from rs_export.generators.baselines import Fcn, Srcnn, Srgan, Vdsr, bicubic_x4
+from rs_export.generators.centred import CentredConv
 from rs_export.generators.edge import EdgeNet, edge_image
 from rs_export.generators.grafting import graft
 from rs_export.generators.rrdb import Rrdb
@@ -73,14 +74,17 @@ def test_the_engine_matches_pytorch_at_odd_sizes(exported):
             assert largest_difference(result, expected(generator, frame)) < 0.6
 
 
-def test_the_fused_kernels_match_in_fp16_with_black_and_white(exported, fake_gpu):
-    generator, path = exported
-    if isinstance(generator, Fcn | Srgan | Vdsr):  # too slow to interpret; others have their parts
+@pytest.mark.parametrize("capability", [86, 90], ids=["portable", "hopper"])
+def test_the_fused_kernels_match_in_fp16_with_black_and_white(exported, fake_gpu, capability):
+    """On Hopper, each worker has rows enough for its main loop to turn and its ring to wrap."""
+    (generator, path), fake_gpu.capability, fake_gpu.multiprocessors = exported, capability, 1
+    if isinstance(generator, Fcn | Srgan | Vdsr) and capability < 90:  # too slow to interpret
         assert lower(load_model(path)).steps
         half = reference_pipeline(load_model(path).changed(simulate_fp16))
         assert half.start(np.eye(8, dtype=np.uint8) * 255).result().std() > 1
         return
-    frame = picture(3, 9) if generator.task == "upscale" else picture(32, 32)
+    rows = 3 if capability < 90 or isinstance(generator, Vdsr | Srcnn) else 16
+    frame = picture(rows, 9) if generator.task == "upscale" else picture(32, 32)
     third = frame.shape[1] // 3
     frame[:, :third], frame[:, -third:] = 0, 255
     with Engine(path, backend="fused") as engine:
@@ -117,6 +121,24 @@ def test_a_cloud_model_sees_no_further_than_its_halo(name):
     generator.logits(image)[..., 288:320].sum().backward()
     seen = np.flatnonzero(image.grad.abs().sum((0, 1, 2)))
     assert generator.halo - 96 < max(288 - seen[0], seen[-1] - 319) <= generator.halo
+
+
+def test_an_affine_net_minds_neither_brightness_nor_range():
+    generator, image = load_generator(CATALOGUE["nano"].weights), texture(12, 12)
+    offsets = np.float32([0.3, 0.1, 0.2])
+    scaled = generator.run(image / 4 + offsets)
+    assert largest_difference(scaled, generator.run(image) / 4 + offsets) < 1e-5
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_centred_filters_sum_to_exactly_zero_once_rounded(dtype):
+    torch.manual_seed(0)
+    layer = CentredConv(3, 64)
+    layer.weight.data *= torch.logspace(-6, 1, 64)[:, None, None, None]
+    filters = layer.folded().weight.detach()
+    assert not filters.to(dtype).double().sum((2, 3)).any()
+    centred = layer.weight - layer.weight.mean((2, 3), keepdim=True)
+    assert ((filters - centred).abs() <= centred.abs().amax((2, 3), True) / 120 + 2**-14).all()
 
 
 def test_the_edge_image_is_the_papers():

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -6,8 +8,9 @@ from rs_engine import InputError
 from rs_engine.files.read.labels import labelled_images, read_labels
 from rs_engine.pictures.metrics import psnr
 from rs_export.training import degradation, imagery
+from rs_export.training.cloud_samples import CloudSamples
 from rs_export.training.imagery import Imagery
-from rs_export.training.samples import CloudSamples, UpscaleSamples
+from rs_export.training.samples import UpscaleSamples
 from support.graphs import picture
 from support.rasters import write
 
@@ -31,7 +34,7 @@ def test_validation_ground_is_never_trained_on_and_nodata_never_shown(tmp_path, 
 
 def test_a_deep_scene_is_shown_in_its_own_range(tmp_path):
     write(tmp_path / "scene.tif", picture(512, 512, bands=5).astype(np.uint16) * 12)
-    samples = UpscaleSamples(Imagery({tmp_path / "scene.tif": None}, 64), 16, 4, 0.5, seed=0)
+    samples = UpscaleSamples([Imagery({tmp_path / "scene.tif": None}, 64)], 16, 4, 0.5, seed=0)
     small, truth = samples.validation()
     assert (small.shape[1:], truth.shape[1:]) == ((3, 16, 16), (3, 64, 64))
     assert 90 < truth.float().mean() < 165
@@ -39,24 +42,49 @@ def test_a_deep_scene_is_shown_in_its_own_range(tmp_path):
     assert (samples[7][0] != samples[8][0]).any()
 
 
-def test_field_inputs_are_worse_than_clean_ones_but_in_the_same_place():
+@pytest.mark.parametrize("kind", ["camera", "link"])
+def test_field_inputs_are_worse_than_clean_ones_but_in_the_same_place(kind):
     truth, random = picture(128, 128), np.random.default_rng(0)
-    clean = degradation.clean(truth, 4)
+    clean = degradation.clean(truth, 4, random)
     for _ in range(5):
-        field = degradation.field(truth, 4, random)
+        field = degradation.DEGRADATIONS[kind](truth, 4, random)
         assert psnr(field[1:], clean[:-1]) + 2 < psnr(field, clean) < 45
 
 
+def test_sources_are_mixed_in_equal_parts_with_a_little_grain(tmp_path):
+    sources = []
+    for level, side in ((10, 512), (245, 1024)):
+        write(tmp_path / f"{level}.tif", np.full((side, side, 3), level, np.uint8))
+        sources.append(Imagery({tmp_path / f"{level}.tif": None}, 32))
+    samples = UpscaleSamples(sources, 8, 4, 0, seed=0)
+    levels = Counter(int(samples[i][1].median()) for i in range(300))
+    assert 115 < levels[10] < 165 > levels[245] > 115
+    assert 8 < 300 - levels[10] - levels[245] < 36
+    assert Counter(int(truth.median()) for truth in samples.validation()[1]) == {10: 72, 245: 72}
+
+
 def test_a_mask_turns_and_zooms_with_its_image(tmp_path):
-    cloud = np.random.default_rng(0).random((64, 64)).repeat(8, 0).repeat(8, 1) > 0.5
-    for folder, array in (("images", np.where(cloud, 200, 30)), ("masks", cloud * 255)):
+    cloud = np.random.default_rng(0).random((32, 32)).repeat(16, 0).repeat(16, 1) > 0.5
+    for folder, array in (
+        ("images", np.where(cloud, 200, 30)),
+        ("masks", cloud * 255),
+        ("shadows", ~cloud * 255),
+    ):
         (tmp_path / folder).mkdir()
         Image.fromarray(array.astype(np.uint8)).save(tmp_path / folder / "a.png")
-    samples = CloudSamples(Imagery(labelled_images(tmp_path), 86, rgb=True), None, 0, 64, seed=0)
+    samples = CloudSamples(
+        [Imagery(labelled_images(tmp_path), 64, widest=86, rgb=True)],
+        [],
+        0,
+        64,
+        seed=0,
+        shadows=True,
+    )
     for image, mask in (samples[i] for i in range(10)):
         bright = image[0] > (int(image[0].min()) + int(image[0].max())) / 2
         assert image.shape == (3, 64, 64)
         assert (bright == (mask[0] > 0)).float().mean() > 0.95
+        assert ((mask[0] > 0) != (mask[1] > 0)).float().mean() > 0.98
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from PIL import Image
 
 from rs_engine import EngineError, InputError, NumericError, OutputError
 from rs_export.checkpoints import read_tensors, save_generator
+from rs_export.generators.compact import Compact
 from rs_export.training import samples, trainer
 from rs_export.training.hardware import find_hardware
 from rs_export.training.history import read_history
@@ -37,7 +38,7 @@ def settings(imagery, tmp_path):
         "weights": str(tmp_path / "start.safetensors"),
         "features": write_vgg19(tmp_path / "v.pth"),
     }
-    return Settings("edge_gan", imagery, **sizes, **files)
+    return Settings("edge_gan", [imagery], **sizes, **files)
 
 
 def train(settings, folder, resume=False, progress=lambda _: None):
@@ -49,6 +50,7 @@ def train(settings, folder, resume=False, progress=lambda _: None):
 
 def arguments(settings):
     given = {key: value for key, value in vars(settings).items() if value}
+    given["data"] = settings.data[0]
     return [str(x) for key, value in given.items() for x in (f"--{key.replace('_', '-')}", value)]
 
 
@@ -109,8 +111,31 @@ def test_an_adversarial_stage_that_spoils_the_picture_is_blended_away(
     assert str(tmp_path) not in str(notes)
 
 
+def test_a_run_from_the_first_release_resumes_with_its_own_network(imagery, tmp_path):
+    settings, folder = Settings("tiny", [imagery], steps=4, batch=2, patch=8), tmp_path / "run"
+    train(settings, folder)
+    state, biased = torch.load(folder / "state.pt"), Compact(width=32, depth=8, affine=False)
+    optimiser = torch.optim.AdamW(biased.parameters()).state_dict()
+    state["parts"] |= {"generator": biased.state_dict(), "generator optimiser": optimiser}
+    state["identity"]["field_share"] = "0.6"
+    del state["start"]
+    old = {"version": 1, "step": 2, "history": [{"step": 1, "l1": 0.1}]}
+    torch.save(state | old | {"average": biased.state_dict()}, folder / "state.pt")
+    assert "from step 2 of 4" in train(settings, folder, resume=True)[0]
+    weights, notes = read_tensors(folder / "tiny.safetensors")
+    assert (weights.keys(), notes["step"]) == (biased.state_dict().keys(), "4")
+
+
+def test_it_says_when_fine_tuning_has_made_things_worse(imagery, tmp_path):
+    settings = Settings("nano", [imagery], weights="nano", steps=3, batch=2, patch=8, rate=0.3)
+    said = train(settings, tmp_path / "run")
+    assert said[1].startswith("at the start: validation PSNR")
+    assert all(kind in said[1] for kind in ("clean", "camera", "link", "invented stripe", "shift"))
+    assert said[-1].startswith("training made it worse")
+
+
 def test_two_processes_train_as_one_does(imagery, tmp_path):
-    settings = Settings("tiny", imagery, steps=3, batch=4, patch=8)
+    settings = Settings("tiny", [imagery], steps=3, batch=4, patch=8)
     train(settings, tmp_path / "one")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
     script = ["--local-addr=127.0.0.1", "-m", "rs_export.training", *arguments(settings)]
@@ -119,13 +144,15 @@ def test_two_processes_train_as_one_does(imagery, tmp_path):
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("2 processes") == 1
-    one, two = ([row["l1"] for row in read_history(tmp_path / name)] for name in ("one", "two"))
+    one, two = (
+        [row["log_mse"] for row in read_history(tmp_path / name)] for name in ("one", "two")
+    )
     assert two == pytest.approx(one, rel=1e-3)
 
 
 def test_a_diverging_run_stops_and_writes_no_weights(imagery, tmp_path):
     with pytest.raises(NumericError, match=r"diverged at step \d.*--rate"):
-        train(Settings("tiny", imagery, steps=40, batch=2, patch=8, rate=30), tmp_path / "run")
+        train(Settings("tiny", [imagery], steps=40, batch=2, patch=8, rate=30), tmp_path / "run")
     assert not list(tmp_path.glob("run/*.safetensors"))
 
 
@@ -142,5 +169,5 @@ def test_a_diverging_run_stops_and_writes_no_weights(imagery, tmp_path):
 )
 def test_a_run_that_cannot_work_is_refused_before_it_starts(imagery, tmp_path, change, cause):
     with pytest.raises(EngineError, match=cause):
-        train(replace(Settings("tiny", imagery, steps=2, patch=8), **change), tmp_path / "run")
+        train(replace(Settings("tiny", [imagery], steps=2, patch=8), **change), tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -6,6 +6,7 @@ import pytest
 from rs_engine import BackendError, Engine, NumericError
 from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.metrics import psnr
+from rs_engine.pictures.resample import repeated
 from rs_engine.selection.drift import reference_pipeline
 from rs_engine.selection.loading import load_model
 from support import graphs
@@ -56,6 +57,13 @@ def test_floats_keep_more_than_eight_bits(fake_gpu, tmp_path):
     with Engine(path, backend="fused") as engine:
         result = engine(frame / np.float32(255))
     assert largest_difference(255 * result, reference(path, frame)) < 0.3
+
+
+@KERNELS
+def test_the_skip_keeps_every_bit_of_deep_pixels(fake_gpu, tmp_path, capability):
+    fake_gpu.capability, frame = capability, graphs.deep_picture(5, 9)
+    with Engine(graphs.write(tmp_path, graphs.only_a_skip), backend="fused") as engine:
+        assert np.array_equal(engine(frame), repeated(frame, 2))
 
 
 def test_overflow_is_an_error_and_never_a_picture(fake_gpu, tmp_path):
