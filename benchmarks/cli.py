@@ -16,6 +16,7 @@ from rs_engine.cli import console
 from rs_engine.cli.flags import BackendFlag, PrecisionFlag, VersionFlag
 from rs_engine.config import CLOUD_MODEL, DEFAULT_MODEL, Precision
 from rs_engine.errors import BackendError, InputError
+from rs_engine.selection import registry
 
 app = console.new_app()
 
@@ -91,6 +92,10 @@ def speed(
                     report.save_unfinished([c for each in runs for c in each.comparisons])
                 progress((done + 1) / len(steps))
         for run in runs:
+            if not (gpu or cpu or names):
+                run.comparisons[0].skipped |= dict.fromkeys(
+                    registry.names(on_gpu=True), "no GPU was found"
+                )
             if sustain:
                 with console.progress_bar("Sustaining") as progress:
                     run.sustain(progress)
@@ -98,6 +103,7 @@ def speed(
                 report.add(comparison, *tables.of_speed(comparison))
         if not any(comparison.rows for run in runs for comparison in run.comparisons):
             raise BackendError(_NOTHING)
+        report.lead_with(tables.of_picks([c for run in runs for c in run.comparisons]))
 
 
 @app.command()
@@ -197,7 +203,7 @@ def drift(
 @app.command()
 def quality(
     data: Annotated[
-        Path, Option(help="Sharp pictures or, for clouds, a folder with images/ and masks/.")
+        str, Option(help="A file or folder that rs-infer takes. For clouds: images/ and masks/.")
     ],
     model: Models = None,
     inputs: Annotated[
@@ -207,6 +213,9 @@ def quality(
     features: Annotated[
         str | None, Option(help="Add the distance in this network's features, as in rs-train.")
     ] = None,
+    every_picture: Annotated[
+        bool, Option("--every-picture", help="Take SSIM, FSIM, UIQ and LBP on all samples: slow.")
+    ] = False,
     clear: Annotated[Path | None, Option(help="For clouds: pictures that have none.")] = None,
     backend: BackendFlag = "auto",
     precision: PrecisionFlag = "auto",
@@ -214,27 +223,29 @@ def quality(
     json: Json = None,
     html: Html = None,
 ) -> None:
-    """Score models against the truth: upscalers beside bicubic, cloud models beside Otsu."""
+    """Find out whether a model helps on your imagery: beside bicubic and Lanczos, or Otsu."""
     from rs_bench.quality.clouds import CloudJudge
     from rs_bench.quality.upscalers import UpscalerJudge
-    from rs_bench.report import tables
     from rs_bench.report.output import reporting
+    from rs_bench.report.quality_tables import of_quality
     from rs_bench.subject import prepared
 
     judge: CloudJudge | UpscalerJudge | None = None
     with reporting("quality", json, html) as report:
-        for name in model or [CLOUD_MODEL if (data / "masks").is_dir() else DEFAULT_MODEL]:
+        for name in model or [CLOUD_MODEL if Path(data, "masks").is_dir() else DEFAULT_MODEL]:
             with (
                 console.progress_bar(name) as progress,
-                prepared(name, tiles, None) as subject,
+                prepared(name, tiles, None, may_be_int8=True) as subject,
                 subject.engine(backend, precision) as engine,
             ):
                 if engine.info.task == "clouds":
-                    judge = judge or CloudJudge(data, clear)
-                judge = judge or UpscalerJudge(data, inputs, engine.info.scale, luma, features)
+                    judge = judge or CloudJudge(Path(data), clear)
+                judge = judge or UpscalerJudge(
+                    data, inputs, engine.info.scale, luma, features, every_picture=every_picture
+                )
                 judge.add(name, engine, progress)
         assert judge
-        report.add(judge.scores, tables.of_scores(judge.scores))
+        report.add(judge.scores, *of_quality(judge.scores))
 
 
 @app.command()

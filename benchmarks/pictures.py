@@ -16,7 +16,9 @@ _MOST_PICTURES = 256
 
 
 def pictures_in(folder: Path) -> list[Path]:
-    """Spread evenly over a folder that holds too many."""
+    """A folder's images, spread evenly over it if they are too many; or the one file given."""
+    if folder.is_file():
+        return [folder]
     names = images_in(folder)
     if not names:
         raise InputError(f"{folder} holds no images")

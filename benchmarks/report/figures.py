@@ -59,7 +59,7 @@ def pictures(comparison: Comparison) -> list[Figure]:
             shown += [
                 (f"Its error, x{_ERROR_GAIN}", (error * _ERROR_GAIN).clip(max=255)[..., None])
             ]
-    return [Figure(caption, _png(picture)) for caption, picture in shown]
+    return [Figure(caption, png(picture)) for caption, picture in shown]
 
 
 def _speed_against_drift(axes: Axes, comparison: Comparison) -> None:
@@ -75,9 +75,15 @@ def _speed_against_drift(axes: Axes, comparison: Comparison) -> None:
 def _latency_spread(axes: Axes, comparison: Comparison) -> None:
     rows = comparison.rows[::-1]
     for y, row in enumerate(rows):
-        axes.plot(row.latency_ms, [y] * 3, "|-", color=_colour(row), markersize=9)
+        axes.plot(
+            row.known_latency_ms,
+            [y] * len(row.known_latency_ms),
+            "|-",
+            color=_colour(row),
+            markersize=9,
+        )
     axes.set_yticks(range(len(rows)), [row.label for row in rows], size=8, parse_math=False)
-    axes.set_xlabel("ms: p50, p95 and p99")
+    axes.set_xlabel("ms: p50, and p95 and p99 where there were frames enough")
     _logarithmic(axes)
 
 
@@ -103,7 +109,7 @@ def _colour(row: Row) -> str:
     return _OURS if row.is_ours else _RIVAL
 
 
-def _png(picture: Pixels) -> str:
+def png(picture: Pixels) -> str:
     visible = picture[..., :3] if picture.shape[2] >= 3 else picture[..., 0]
     Image.fromarray(visible.astype(np.uint8)).save(buffer := io.BytesIO(), "PNG")
     return _address("png", buffer)

@@ -1,6 +1,7 @@
 """Shows each result as it comes, and saves them."""
 
 import json
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, fields
@@ -9,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rs_bench.machine import Machine
+from rs_bench.report import terms
 from rs_bench.report.tables import Table
 from rs_bench.report.terminal import show
-from rs_bench.speed.results import Comparison
+from rs_bench.speed.results import GENERATED, Comparison
 from rs_engine.errors import OutputError
 from rs_engine.system.atomic import atomic_path
 
@@ -23,6 +25,7 @@ class Report:
 
     def __init__(self, command: str, json_path: Path | None) -> None:
         self._command, self._json_path = command, json_path
+        self._answer: list[Table] = []
         self.entries: list[tuple[Any, Sequence[Table]]] = []
 
     def add(self, result: Any, *tables: Table) -> None:
@@ -30,6 +33,11 @@ class Report:
         self.entries.append((result, tables))
         for table in tables:
             show(table)
+
+    def lead_with(self, answer: Table) -> None:
+        """The page starts with it. On a terminal it comes last, where the eye is."""
+        self._answer = [answer]
+        show(answer)
 
     def save_unfinished(self, results: Sequence[Any]) -> None:
         """Writes the JSON now, so that a run that is killed keeps what it had measured."""
@@ -51,18 +59,31 @@ class Report:
     def as_html(self) -> str:
         import jinja2
 
-        from rs_bench.report.figures import charts, pictures
+        from rs_bench.report.figures import charts, pictures, png
 
         sections, pictured = [], set()
         for result, tables in self.entries:
             is_speed = isinstance(result, Comparison)
-            is_first = is_speed and result.model not in pictured
+            # A generated frame is noise to the eye, and shows nothing.
+            is_shown = is_speed and result.model not in pictured and result.frame != GENERATED
             pictured |= {result.model} if is_speed else set()
-            figures = charts(result) if is_speed else [], pictures(result) if is_first else []
-            sections.append((tables, *figures))
+            figures = charts(result) if is_speed else [], pictures(result) if is_shown else []
+            sections.append((tables, *figures, getattr(result, "crops", [])))
+        verdict = " ".join(getattr(result, "verdict", "") for result, _ in self.entries).strip()
         source = files(__package__).joinpath("page.html").read_text("utf-8")
         page = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        return str(page.render(machine=Machine.here(), sections=sections))
+        return str(
+            page.render(
+                command=self._command,
+                machine=Machine.here(),
+                verdict=verdict,
+                answer=self._answer,
+                sections=sections,
+                terms=terms.QUALITY if verdict else terms.SPEED if self._answer else {},
+                png=png,
+                nonce=secrets.token_hex(16),
+            )
+        )
 
 
 @contextmanager

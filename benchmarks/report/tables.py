@@ -1,14 +1,14 @@
 """Results as tables of text, which the terminal and the page both show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rs_bench.contenders import OURS
 from rs_bench.drift import DriftTable
-from rs_bench.quality.scores import Scores
 from rs_bench.speed.results import Comparison, Conditions, Row, Timings
 from rs_engine.selection.drift import IDENTICAL
 
 _BASELINES = ("torch.compile", "ONNX Runtime")
-_FEWEST_FOR_P95, _FEWEST_FOR_P99 = 20, 100
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,14 @@ def decibels(value: float) -> str:
     return "same" if value >= IDENTICAL else f"{value:.1f}"
 
 
+def latencies(row: Row) -> dict[str, str]:
+    return {
+        f"p{p} ms": figure(ms) for p, ms in zip((50, 95, 99), row.known_latency_ms, strict=False)
+    }
+
+
 def p99(row: Row) -> str:
-    """Empty where there were too few frames for one."""
-    return figure(row.latency_ms[-1]) if row.latency_runs >= _FEWEST_FOR_P99 else ""
+    return latencies(row).get("p99 ms", "")
 
 
 def skips(skipped: dict[str, str]) -> list[str]:
@@ -92,12 +97,41 @@ def of_drift(table: DriftTable) -> Table:
     return Table(title, rows, skips(table.skipped))
 
 
-def of_scores(scores: Scores) -> Table:
-    rows = [
-        {"": name} | {measure: f"{v:.{4 if v < 10 else 2}f}" for measure, v in row.items()}
-        for name, row in scores.rows.items()
-    ]
-    return Table(f"{scores.pictures} pictures from {scores.data}", rows)
+def of_picks(comparisons: Sequence[Comparison]) -> Table:
+    """For each model, our fastest setting at the largest size, and what that rate comes to."""
+    largest = {c.model: c for c in sorted(comparisons, key=lambda c: c.width * c.height)}
+    rows = []
+    for model in dict.fromkeys(comparison.model for comparison in comparisons):
+        ours = [row for row in largest[model].rows if row.is_ours and row.host_to_host]
+        if not ours:
+            continue
+        best = max(ours, key=lambda row: row.host_to_host or 0)
+        rate, backend = best.host_to_host or 0, best.name.removeprefix(f"{OURS} ")
+        rows.append(
+            {
+                "model": model,
+                "use": ", ".join(
+                    filter(
+                        None, (f"--backend {backend} --precision {best.precision}", best.setting)
+                    )
+                ),
+                "720p frames a second": figure(rate / 0.9216),
+                "1080p frames a second": figure(rate / 2.0736),
+                "a gigapixel takes": _duration(1e3 / rate),
+                "measured at": f"{largest[model].width} x {largest[model].height}",
+            }
+        )
+    note = (
+        "These are scaled from the rate that was measured, for arrays in memory. Sizes are the "
+        "input's. Decoding and writing files or video come on top: see rs-bench interfaces."
+    )
+    return Table("What to use, and what to expect", rows, [note] * bool(rows))
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{figure(seconds, 2)} s"
+    return f"{figure(seconds / 60, 2)} min" if seconds < 7200 else f"{figure(seconds / 3600, 2)} h"
 
 
 def _speed(row: Row, baselines: dict[str, float]) -> dict[str, str]:
@@ -107,9 +141,7 @@ def _speed(row: Row, baselines: dict[str, float]) -> dict[str, str]:
         "MP/s host to host": figure(row.host_to_host),
         **{f"x {name}": f"{row.rate / rate:.2f}" for name, rate in baselines.items()},
         "dB from FP32": decibels(row.psnr_from_fp32),
-        "p50 ms": figure(row.latency_ms[0]),
-        "p95 ms": figure(row.latency_ms[1]) if row.latency_runs >= _FEWEST_FOR_P95 else "",
-        "p99 ms": p99(row),
+        **dict.fromkeys(["p50 ms", "p95 ms", "p99 ms"], "") | latencies(row),
         "share of peak": f"{row.share_of_peak:.0%}" if row.share_of_peak else "",
     }
 

@@ -5,6 +5,10 @@ from dataclasses import dataclass, field
 from rs_bench.contenders import OURS
 from rs_engine.pixels import Pixels
 
+GENERATED = "generated"
+
+_FEWEST_RUNS = (1, 20, 100)  # for p50, p95 and p99 to mean anything
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -18,6 +22,8 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Row:
+    """One contender at one size."""
+
     name: str
     precision: str
     setting: str  # the tile, batch and slots that were asked for
@@ -34,6 +40,11 @@ class Row:
     share_of_peak: float | None
     joules_per_megapixel: float | None
     conditions: Conditions
+
+    @property
+    def known_latency_ms(self) -> tuple[float, ...]:
+        """Those of the percentiles that there were runs enough for."""
+        return tuple(self.latency_ms[: sum(self.latency_runs >= least for least in _FEWEST_RUNS)])
 
     @property
     def is_ours(self) -> bool:
@@ -70,6 +81,7 @@ class Comparison:
     skipped: dict[str, str] = field(default_factory=dict)  # and why
     sustained_by: str | None = None
     sustained: list[Moment] = field(default_factory=list)
+    frame: str = GENERATED  # or the user's pictures, with a digest of their pixels
     # The same ground: the input, FP32's result, and each row's by its label. Not in the JSON.
     pictures: dict[str, Pixels] = field(default_factory=dict, repr=False)
 

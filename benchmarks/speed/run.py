@@ -15,6 +15,7 @@ from rs_bench.speed.sensors.watch import Sensor, find_sensor
 from rs_bench.speed.sweep import Contender, Sweep, our_contenders, rivals
 from rs_bench.subject import Subject
 from rs_engine.errors import BackendError, InputError, NumericError
+from rs_engine.models.model import digest
 from rs_engine.system.libraries import cores
 
 
@@ -37,6 +38,8 @@ class Run:
             for size in sweep.sizes
         ]
         for comparison, trial in zip(self.comparisons, self._trials, strict=True):
+            if sweep.data:
+                comparison.frame = f"{sweep.data.name} ({digest(trial.frame.tobytes())[:8]})"
             comparison.pictures |= {"input": trial.frame[trial.region], "FP32": trial.reference}
         self.ours, self.rivals = [*our_contenders(subject, sweep)], [*rivals(subject, sweep)]
 

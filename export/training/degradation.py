@@ -3,14 +3,13 @@
 Each takes and gives 8-bit RGB.
 """
 
-import io
 from collections.abc import Callable
 from typing import TypeAlias
 
 import cv2
 import numpy as np
-from PIL import Image
 
+from rs_engine.pictures.compression import through_h264, through_jpeg
 from rs_engine.pictures.resample import bicubic
 from rs_engine.pixels import Pixels
 
@@ -18,8 +17,6 @@ Degradation: TypeAlias = Callable[[Pixels, int, np.random.Generator], Pixels]
 
 _BLUR, _MOST_NOISE, _JPEG_QUALITY, _H264_QP = (0.2, 1.8), 3.0, (75, 99), (20, 37)
 _SHARPENED_SHARE, _JPEG_SHARE = 0.15, 0.75
-# swscale's bilinear, with full chroma interpolation both ways and accurate rounding.
-_EXACT_COLOUR = 0x2 | 0x2000 | 0x4000 | 0x40000
 
 
 def clean(truth: Pixels, scale: int, _: np.random.Generator) -> Pixels:
@@ -39,27 +36,12 @@ def camera(truth: Pixels, scale: int, random: np.random.Generator) -> Pixels:
     pixels: Pixels = np.rint(sensed).clip(0, 255).astype(np.uint8)
     if random.random() > _JPEG_SHARE:
         return pixels
-    file, quality = io.BytesIO(), int(random.integers(*_JPEG_QUALITY))
-    Image.fromarray(pixels).save(file, "JPEG", quality=quality, subsampling=int(random.integers(3)))
-    return np.array(Image.open(file))
+    return through_jpeg(pixels, int(random.integers(*_JPEG_QUALITY)), int(random.integers(3)))
 
 
 def link(truth: Pixels, scale: int, random: np.random.Generator) -> Pixels:
     """A clean reduction, sent as an H.264 key frame in 4:2:0."""
-    import av  # clean inputs need no PyAV
-
-    small = clean(truth, scale, random)
-    height, width = small.shape[:2]
-    even = np.pad(small, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
-    encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
-    (encoder.height, encoder.width), encoder.pix_fmt = even.shape[:2], "yuv420p"
-    encoder.thread_count = decoder.thread_count = 1
-    encoder.options = {"qp": str(random.integers(*_H264_QP)), "preset": "veryfast"}
-    sent = av.VideoFrame.from_ndarray(even).reformat(format="yuv420p", interpolation=_EXACT_COLOUR)
-    packets = [*encoder.encode(sent), *encoder.encode(), None]
-    (frame,) = (frame for packet in packets for frame in decoder.decode(packet))
-    received: Pixels = frame.reformat(format="rgb24", interpolation=_EXACT_COLOUR).to_ndarray()
-    return received[:height, :width]
+    return through_h264(clean(truth, scale, random), int(random.integers(*_H264_QP)))
 
 
 DEGRADATIONS: dict[str, Degradation] = {"clean": clean, "camera": camera, "link": link}

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,9 +7,15 @@ from PIL import Image
 from skimage.feature import local_binary_pattern
 from skimage.metrics import structural_similarity
 
+from rs_bench import cli
 from rs_bench.quality import similarity
+from rs_bench.quality.samples import samples_of
+from rs_bench.quality.scores import Assessment, Gain
+from rs_bench.quality.verdict import verdict
+from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.clouds import Confusion
 from rs_engine.pictures.resample import bicubic
+from support import graphs, rasters
 from support.commands import run
 from support.graphs import picture
 
@@ -79,3 +86,68 @@ def test_a_folder_with_masks_is_scored_for_clouds(tmp_path):
     ]
     assert ["Otsu", *["1.0000"] * 3, "0.0000", "0.0000", "1.0000"] in lines
     assert any(line[:1] == ["cloud_gan"] for line in lines)
+
+
+def quality(tmp_path, data, *models):
+    named = [word for model in models for word in ("--model", str(model))]
+    files = ["--json", str(tmp_path / "q.json"), "--html", str(tmp_path / "q.html")]
+    cli.app(["quality", "--data", str(data), *named, *files], standalone_mode=False)
+    return json.loads((tmp_path / "q.json").read_text())["results"][0]
+
+
+def shapes(side):
+    """Sharp rectangles, which a trained model restores far better than Lanczos."""
+    random, image = np.random.default_rng(0), np.full((side, side, 4), 120, np.uint8)
+    for top, left, height, width in random.integers((0, 0, 12, 12), (side, side, 60, 60), (60, 4)):
+        image[top : top + height, left : left + width] = random.integers(40, 200) + random.integers(
+            0, 30, 4
+        )
+    return image
+
+
+def test_one_deep_raster_with_gaps_is_scored_band_by_band_in_its_own_units(tmp_path):
+    scene = shapes(256).astype(np.uint16) * 20
+    scene[..., 3] *= 4
+    scene[:, :100] = 0
+    rasters.write(tmp_path / "<i>.tif", scene, nodata=0)
+    int8 = READY_MODELS["nano"].with_suffix(".int8.onnx")
+    scores = quality(tmp_path, tmp_path / "<i>.tif", "nano", int8)
+    plain, lanczos, nano, _ = scores["assessments"].values()
+    assert list(nano["bands"]) == ["red", "green", "blue", "band 4"]
+    assert list(nano["gains"]) == ["clean", "camera", "link"]
+    assert nano["gains"]["clean"]["mean"] > lanczos["gains"]["clean"]["mean"] > 0
+    assert 3 < nano["bands"]["band 4"]["rmse"] / nano["bands"]["red"]["rmse"] < 5
+    assert 0 < nano["ndvi_error"] < 0.1 > plain["ndvi_error"]
+    assert scores["verdict"].startswith("Use ")
+    page = (tmp_path / "q.html").read_text("utf-8")
+    assert all(text in page for text in ("The worst", "enlarged as they are", "&lt;i&gt;.tif"))
+    assert "<i>" not in page
+
+
+def test_a_model_that_only_blurs_is_not_worth_using(tmp_path):
+    def blur(g):
+        box = g.constant(np.eye(3)[..., None, None] * np.full((7, 7), 1 / 49))
+        edges = g.constant([0, 0, 3, 3] * 2, np.int64)
+        return g.op("Conv", g.op("Pad", g.nearest("x", 4), edges, mode="edge"), box)
+
+    Image.fromarray(shapes(128)[..., :3]).save(tmp_path / "a.png")
+    said = quality(tmp_path, tmp_path / "a.png", graphs.write(tmp_path, blur))["verdict"]
+    assert said.startswith("No model is worth using here, so keep Lanczos")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [({"invented_stripe": 12}, "stripes"), ({"shift": 1}, "means")]
+)
+def test_a_gain_does_not_make_up_for_a_picture_that_cannot_be_trusted(fault, cause):
+    plain = Assessment({"clean": Gain(0, 0, 0)}, {}, None, 0.1, 0.3)
+    model = replace(plain, gains={"clean": Gain(2, 1, 3)}, **fault)
+    said = verdict({"bicubic": plain, "Lanczos": plain, "sharp": model})
+    assert said.startswith("No model")
+    assert cause in said
+
+
+def test_a_huge_raster_is_only_sampled(tmp_path):
+    size = 'rasterXSize="90000" rasterYSize="90000"'
+    band = '<VRTRasterBand dataType="Byte" band="1"/>'
+    (tmp_path / "a.vrt").write_text(f"<VRTDataset {size}>{band}</VRTDataset>")
+    assert [s.pixels.shape for s in samples_of(str(tmp_path / "a.vrt"), 8)] == [(512, 512, 1)] * 16

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from rs_bench import cli
-from rs_bench.speed import peak
+from rs_bench.speed import peak, sweep
 from rs_bench.speed.sensors import jetson
 from rs_bench.speed.timing import steady_state
 from rs_engine.selection.loading import load_model
@@ -66,6 +66,15 @@ def test_our_rows_need_no_torch_and_skips_are_named():
     result = run("rs-bench", *QUICK, before=without("torch"))
     assert "rs-engine cpu" in result.stdout
     assert "torch.compile fp32: it needs torch" in result.stdout
+
+
+def test_with_no_gpu_its_backends_are_listed_as_skipped(bench, no_gpu, tmp_path, monkeypatch):
+    monkeypatch.setattr(sweep, "installed", lambda _: False)
+    (comparison,) = bench(
+        "--model nano --size 16 --minutes 1 --no-cold", "--html", tmp_path / "a.html"
+    )
+    assert comparison["skipped"]["fused"] == "no GPU was found"
+    assert "image/png" not in (tmp_path / "a.html").read_text("utf-8")  # generated frames are noise
 
 
 def test_a_sweep_on_a_gpu(bench, idle_gpu, tmp_path):

@@ -43,10 +43,10 @@ def test_the_output_says_so_and_a_named_precision_fails_that_file_alone(fake_gpu
     write(tmp_path / "in/b.tif", DIM)
     with Engine(model) as engine:
         engine.process(tmp_path / "in", tmp_path / "auto")
-    assert largest_difference(pixels(tmp_path / "auto/a.tif"), reference(model, GLINT)) < 0.9
-    for name, overflowed in (("a.tif", True), ("b.tif", False)):
+    for name, frame in (("a.tif", GLINT), ("b.tif", DIM)):
         with rasterio.open(tmp_path / "auto" / name) as raster:
-            assert ("overflowed were run in fp32" in raster.tags()["RS_ENGINE"]) == overflowed
+            assert largest_difference(pixels(raster), reference(model, frame)) < 0.9
+            assert ("overflowed were run in fp32" in raster.tags()["RS_ENGINE"]) == (frame is GLINT)
     with Engine(model, precision="fp16") as engine:
         with pytest.raises(InputError, match=r"1 of 2 files failed \(a.tif\)"):
             engine.process(tmp_path / "in", tmp_path / "named")

@@ -39,7 +39,7 @@ def adversarial_stage(name, folder, hardware=CPU):
 def test_the_pixel_loss_falls(name):
     generator, recipe = small_generator(name), RECIPES[name]
     stage, batch = (
-        PixelStage(generator, recipe.terms, recipe.rate / 4, 8, CPU),
+        PixelStage(generator, recipe.terms, recipe.rate / 2, 8, CPU),
         batch_for(generator),
     )
     totals = [sum(stage.step(i, *batch).values()).item() for i in range(8)]

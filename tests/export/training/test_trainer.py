@@ -96,7 +96,7 @@ def test_an_adversarial_stage_that_spoils_the_picture_is_blended_away(
     step = trainer.AdversarialStage.step
 
     def spoil(stage, *arguments):
-        stage.generator.last.bias.data += 0.01
+        stage.generator.last.bias.data += 0.02
         return step(stage, *arguments)
 
     monkeypatch.setattr(trainer.AdversarialStage, "step", spoil)
