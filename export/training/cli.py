@@ -63,6 +63,9 @@ def train(
     fusion_weight: Annotated[
         float | None, Option(min=0, help="edge_gan's weight for the edge branch's layers.")
     ] = None,
+    teacher: Annotated[
+        str | None, Option(help="A trained upscaler to learn from too, which steadies a short run.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="For the first weights and the patches.")] = 0,
     version: flags.VersionFlag = False,
 ) -> None:
@@ -70,7 +73,7 @@ def train(
     settings = Settings(
         catalogue.find(model).name, data, clear or [], weights, steps, adversarial_steps, batch,
         patch, rate, adversarial_rate, field_share, clear_share, features,
-        plain_gan, fusion_weight, seed,
+        plain_gan, fusion_weight, seed, teacher,
     )  # fmt: skip
     from rs_export.training.hardware import find_hardware
     from rs_export.training.trainer import Trainer

@@ -54,10 +54,12 @@ def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
     identity = {name: str(value) for name, value in asdict(settings).items()}
     identity |= {name: str(getattr(recipe, name)) for name in ("steps", "batch", "patch", "rate")}
     identity |= {"adversarial_steps": str(adversarial_steps), "features": "None"}
-    identity["weights"] = Path(str(settings.weights)).name
+    identity |= {name: Path(identity[name]).name for name in ("weights", "teacher")}
 
     steps = recipe.steps - adversarial_steps
-    stages = [PixelStage(generator, recipe.terms, recipe.rate, steps, hardware)] if steps else []
+    teacher = _teacher(settings.teacher, generator, hardware) if settings.teacher else None
+    pixel = PixelStage(generator, recipe.terms, recipe.rate, steps, hardware, teacher=teacher)
+    stages = [pixel] if steps else []
     if (adversary := recipe.adversary) and adversarial_steps:
         features = None
         if "perceptual" in adversary.terms:
@@ -138,8 +140,7 @@ def _recipe(settings: Settings) -> tuple[Recipe, int]:
 def _generator(settings: Settings, recipe: Recipe) -> Generator:
     generator = recipe.generator()
     if weights := settings.weights:
-        shipped = weights in catalogue.CATALOGUE
-        trained = load_generator(catalogue.find(weights).weights if shipped else Path(weights))
+        trained = _trained(weights)
         if type(trained) is type(generator):
             generator = trained.requires_grad_().train()
         elif isinstance(trained, Compact):
@@ -155,6 +156,19 @@ def _generator(settings: Settings, recipe: Recipe) -> Generator:
             raise InputError("--fusion-weight is for edge_gan")
         generator.fusion_weight.fill_(settings.fusion_weight)
     return generator
+
+
+def _trained(name: str) -> Generator:
+    return load_generator(
+        catalogue.find(name).weights if name in catalogue.CATALOGUE else Path(name)
+    )
+
+
+def _teacher(name: str, pupil: Generator, hardware: Hardware) -> Generator:
+    teacher = _trained(name)
+    if (teacher.task, teacher.scale, teacher.bands) != ("upscale", pupil.scale, pupil.bands):
+        raise ModelError(f"a teacher is an upscaler of the same scale and bands, and {name} is not")
+    return teacher.to(hardware.device, memory_format=torch.channels_last)
 
 
 def _check_sizes(recipe: Recipe, generator: Generator, hardware: Hardware) -> None:

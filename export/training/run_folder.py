@@ -44,7 +44,9 @@ class RunFolder:
             before = state["identity"]
         # In version 1, field_share had another default.
         for name, value in self._identity.items():
-            if before.get(name) != value and (state["version"] > 1 or name != "field_share"):
+            if before.get(name, "None") != value and (
+                state["version"] > 1 or name != "field_share"
+            ):
                 raise InputError(
                     f"the run in {self.path} had {name} {before.get(name)}, not {value}: "
                     "resume it as it was, or start another from its --weights"

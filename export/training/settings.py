@@ -29,3 +29,4 @@ class Settings:
     plain_gan: bool = False
     fusion_weight: float | None = None
     seed: int = 0
+    teacher: str | None = None

@@ -14,6 +14,7 @@ from rs_export.training.recipes import Adversary, NewOptimiser, Terms
 
 _MOST_WARM_UP, _HALF_LIFE = 200, 50_000  # steps
 _LARGEST_GRADIENT = 0.5
+_TEACHER_SHARE = 0.75
 
 
 class _Learner:
@@ -45,6 +46,8 @@ class _Learner:
 
 
 class PixelStage:
+    """Learns from pixel losses alone. With a `teacher`, each target is partly its picture."""
+
     name = "pixel"
     batches_a_step = 1
 
@@ -56,13 +59,19 @@ class PixelStage:
         steps: int,
         hardware: Hardware,
         optimiser: NewOptimiser = ConvMuon,
+        teacher: Generator | None = None,
     ) -> None:
+        self._teacher = teacher
         self.generator, self.terms, self.steps = generator, terms, steps
         self._rate, self._hardware = rate, hardware
         self._learner = _Learner(generator, optimiser, hardware)
 
     def step(self, number: int, inputs: Tensor, truths: Tensor) -> dict[str, Tensor]:
-        """`number` counts from the stage's start. Gives each loss, unweighted."""
+        """Takes step `number` of the stage, and gives each loss, unweighted."""
+        if self._teacher:
+            # Most of a truth's detail cannot be inferred, and is only noise in the gradient.
+            with torch.no_grad(), self._hardware.autocast():
+                truths = truths.lerp(self._teacher(inputs).float(), _TEACHER_SHARE)
         losses = self.losses(inputs, self.generate(inputs), truths)
         share = self._warm(number) * (1 - number / self.steps)
         self._learner.descend(self._total(losses), self._rate * share, _LARGEST_GRADIENT)
@@ -90,6 +99,8 @@ class PixelStage:
 
 
 class AdversarialStage(PixelStage):
+    """Trains the generator against a critic."""
+
     name = "adversarial"
 
     def __init__(

@@ -75,6 +75,15 @@ def test_a_step_in_bf16_is_close_to_fp32(name, tmp_path):
     assert found[1] == pytest.approx(found[0], rel=0.1, abs=0.02)
 
 
+def test_a_teacher_takes_three_quarters_of_the_target():
+    generator, (inputs, truths) = small_generator("nano"), batch_for(small_generator("nano"))
+    errors = [
+        PixelStage(generator, {"mse": 1}, 0, 1, CPU, teacher=teacher).step(0, inputs, truths)["mse"]
+        for teacher in (None, generator)
+    ]
+    assert errors[1].item() == pytest.approx(errors[0].item() / 16, rel=1e-3)
+
+
 def test_the_gradient_penalty_measures_the_distance_from_a_slope_of_one():
     real, fake = torch.rand(2, 3, 1, 2, 2)
     assert gradient_penalty(lambda x: x.sum((1, 2, 3)) / 2, real, fake) == 0

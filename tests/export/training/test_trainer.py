@@ -118,7 +118,7 @@ def test_a_run_from_the_first_release_resumes_with_its_own_network(imagery, tmp_
     optimiser = torch.optim.AdamW(biased.parameters()).state_dict()
     state["parts"] |= {"generator": biased.state_dict(), "generator optimiser": optimiser}
     state["identity"]["field_share"] = "0.6"
-    del state["start"]
+    del state["start"], state["identity"]["teacher"]
     old = {"version": 1, "step": 2, "history": [{"step": 1, "l1": 0.1}]}
     torch.save(state | old | {"average": biased.state_dict()}, folder / "state.pt")
     assert "from step 2 of 4" in train(settings, folder, resume=True)[0]
@@ -164,6 +164,7 @@ def test_a_diverging_run_stops_and_writes_no_weights(imagery, tmp_path):
         ({"model": "cloud_gan"}, "multiple of 32"),
         ({"adversarial_steps": 1}, "no adversarial stage"),
         ({"plain_gan": True}, "Wasserstein"),
+        ({"teacher": "cloud_gan"}, "a teacher is an upscaler"),
         ({"weights": "cloud_gan"}, "holds a CloudNet"),
     ],
 )
