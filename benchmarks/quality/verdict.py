@@ -22,6 +22,7 @@ def verdict(assessments: dict[str, Assessment], *, is_deep: bool = False) -> str
     gain += " on clean inputs" * is_deep
     if usable:
         return f"Use {best}: on this imagery it is {gain}."
+    gain = "only " * (0 <= gains[best] < _LEAST_GAIN) + gain
     but = f", but {faults[best]}" if gains[best] >= _LEAST_GAIN else ""
     return f"No model is worth using here, so keep {plain}: the best, {best}, is {gain}{but}."
 

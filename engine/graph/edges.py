@@ -1,5 +1,7 @@
 """Wraps a graph so that it takes and gives pixels as callers hold them."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx_ir as ir
 
@@ -7,9 +9,10 @@ from rs_engine.graph.editing import finished
 from rs_engine.graph.info import ModelInfo
 from rs_engine.graph.levels import convolve_whole_levels
 from rs_engine.graph.names import IMAGE, RESULT, STATUS
-from rs_engine.graph.nodes import Writer, options_of
+from rs_engine.graph.nodes import Writer
 from rs_engine.graph.precision import FLOAT, retype
 from rs_engine.graph.shuffle import remove_final_shuffle
+from rs_engine.graph.skip import EXACT_WHITE, add_in_fp32, input_skip, move_white
 from rs_engine.pixels import DType
 
 _BYTES = ir.DataType.UINT8
@@ -29,34 +32,16 @@ def with_pixel_edges(
     retype(wrapped, floats)
     graph = wrapped.graph
     if for_cpu:
+        if pixel_type == _BYTES and info.value_range == (0, 1) and move_white(graph):
+            info = replace(info, value_range=(0, EXACT_WHITE))
         convolve_whole_levels(graph)
-    skip = _input_skip(graph) if pixel_type == FLOAT != floats else None
+    skip = input_skip(graph) if pixel_type == FLOAT != floats else None
     shuffle = 1 if info.channels_last or skip else remove_final_shuffle(graph)
     exact_input = _wrap_input(graph, info, pixel_type, floats)
     if skip:
-        _add_in_fp32(graph, skip, exact_input)
+        add_in_fp32(graph, skip, exact_input)
     _wrap_output(graph, info, pixel_type, shuffle, for_cpu)
     return finished(wrapped).SerializeToString()
-
-
-def _input_skip(graph: ir.Graph) -> ir.Node | None:
-    """The Resize of the input that the graph's last node adds to its detail, if it ends so."""
-    last = graph.outputs[0].producer()
-    terms = (
-        [term.producer() for term in last.inputs if term] if last and last.op_type == "Add" else []
-    )
-    resizes = (node for node in terms if node and node.op_type == "Resize")
-    return next((node for node in resizes if node.inputs[0] is graph.inputs[0]), None)
-
-
-def _add_in_fp32(graph: ir.Graph, skip: ir.Node, exact_input: ir.Value) -> None:
-    """FP16 would round away the low bits of 16-bit and float pixels."""
-    writer, last = Writer(graph), graph.outputs[0].producer()
-    assert last
-    (detail,) = (term for term in last.inputs if term is not skip.outputs[0])
-    enlarged = writer.op("Resize", exact_input, *skip.inputs[1:], **options_of(skip))
-    graph.outputs[0] = writer.op("Add", writer.op("Cast", detail, to=FLOAT), enlarged)
-    writer.insert_after(graph[-1])
 
 
 def _wrap_input(

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rs_engine.pictures.resample import cells
 from rs_engine.pixels import Pixels
 
-_STRIPE_SQUARE, _SHIFT_BLOCK = 32, 8
+_STRIPE_SQUARE = 32
 
 
 def psnr(first: Pixels, second: Pixels, *, peak: float = 255.0, border: int = 0) -> float:
@@ -36,9 +36,9 @@ def invented_stripe(large: Pixels, scale: int) -> float:
     return float(waves[..., np.maximum.outer(frequency, frequency) > 0.8 / scale].max(initial=0))
 
 
-def mean_shift(small: Pixels, large: Pixels) -> float:
-    """The mean change, in the input's units, of the mean of each 8 x 8 input pixels."""
-    scale, side = len(large) // len(small), min(_SHIFT_BLOCK, *small.shape[:2])
+def mean_shift(small: Pixels, large: Pixels, side: int = 8) -> float:
+    """The mean change, in the input's units, of the mean of each square of input pixels."""
+    scale, side = len(large) // len(small), min(side, *small.shape[:2])
     height, width = (size // side * side for size in small.shape[:2])
     before = cells(small[:height, :width], side).mean((1, 3))
     after = cells(large[: scale * height, : scale * width], scale * side).mean((1, 3))

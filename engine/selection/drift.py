@@ -8,7 +8,7 @@ import numpy as np
 from rs_engine.backends.cpu import CpuPlan
 from rs_engine.graph.info import ModelInfo
 from rs_engine.models.model import Model
-from rs_engine.pictures.metrics import psnr
+from rs_engine.pictures.metrics import mean_shift, psnr
 from rs_engine.pictures.patterns import as_bytes, generated_tiles
 from rs_engine.pipeline import budget
 from rs_engine.pipeline.pipeline import Pipeline
@@ -16,6 +16,7 @@ from rs_engine.pipeline.runners.host import HostRunner
 from rs_engine.pixels import Pixels, round_up
 
 IDENTICAL = 99.0  # dB, in place of infinity
+_SHIFT_SIDE = 32
 
 
 @dataclass(frozen=True)
@@ -24,17 +25,19 @@ class Drift:
 
     psnrs: tuple[float, ...]  # one a picture
     largest_error: int  # in 8-bit levels
+    shift: float  # the mean difference of local means, in levels
 
     @classmethod
     def between(cls, results: Iterable[Pixels], references: Iterable[Pixels]) -> "Drift":
-        psnrs, largest = [], 0
+        psnrs, shifts, largest = [], [], 0
         for pair in zip(results, references, strict=True):
             result, reference = map(np.atleast_3d, pair)
             if result.dtype.kind == "f":
                 result, reference = 255 * result, 255 * reference
+            shifts.append(mean_shift(reference, result, side=_SHIFT_SIDE))
             psnrs.append(min(IDENTICAL, psnr(result, reference)))
             largest = max(largest, round(np.abs(result.astype(np.float32) - reference).max()))
-        return cls(tuple(psnrs), largest)
+        return cls(tuple(psnrs), largest, float(np.mean(shifts)))
 
     @property
     def mean(self) -> float:

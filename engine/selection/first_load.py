@@ -21,6 +21,7 @@ from rs_engine.system.cache import cached
 # In dB from FP32. Right plans of our own models have about 62 in FP16.
 _LEAST_PSNR: dict[Precision, float] = {"fp32": 65.0, "fp16": 55.0}
 _FP16_SHORTCUT_PSNR = 58.0
+_BF16_SHORTCUT_SHIFT = 0.08  # in levels
 _SIMULATION_ALLOWANCE = 3.0
 # Two right INT8 runs round differently, and generated tiles are not what was calibrated on.
 _INT8_ALLOWANCE = 6.0
@@ -73,6 +74,8 @@ class FirstLoadCheck:
             return found.worst >= budget - _INT8_ALLOWANCE
         if precision == "fp16" and is_shortcut:
             return found.worst >= _FP16_SHORTCUT_PSNR
+        if precision == "bf16" and is_shortcut and found.shift > _BF16_SHORTCUT_SHIFT:
+            return False
         if found.worst >= _LEAST_PSNR.get(precision, budget):
             return True
         # Some models lose more than that to FP16 itself, whatever runs them.

@@ -127,6 +127,9 @@ class Search:
         """On the backend's first candidate that opens and passes the check."""
         try:
             *preferred, last = registry.BACKENDS[backend].candidates(request)
+            # Unasked, BF16 must also keep local means, which its rounding of the picture can move.
+            is_unasked = (self._config.precision, request.precision) == ("auto", "bf16")
+            last = last._replace(is_shortcut=last.is_shortcut or is_unasked)
             for candidate in preferred:
                 try:
                     return self._checked_runner(candidate, request)
@@ -135,7 +138,10 @@ class Search:
                     _log.log(level, "passing over %s's %s: %s", backend, candidate.name, str(error))
             return self._checked_runner(last, request)
         except DriftError as error:
-            self._reasons[f"{backend} in {request.precision}"] = error
+            if last.is_shortcut:
+                _log.info("passing over %s in %s: %s", backend, request.precision, str(error))
+            else:
+                self._reasons[f"{backend} in {request.precision}"] = error
         except BackendError as error:
             self._reasons.setdefault(backend, error)
         return None

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from rs_engine import Engine, ModelError
+from rs_engine.backends.cpu import cpu_library
 from rs_engine.graph.precision import HALF, retype
 from rs_engine.graph.simulation import simulate_fp16
 from rs_engine.models.files import READY_MODELS
@@ -62,3 +63,21 @@ def test_ready_models_run_in_int8_only_when_asked(name):
 def test_a_file_is_never_run_as_what_it_is_not(suffix, precision):
     with pytest.raises(ModelError, match="INT8"):
         Engine(READY_MODELS["tiny"].with_suffix(suffix), precision=precision)
+
+
+def plain_skip(g):
+    return g.op("Add", g.shuffle(g.conv("x", 3, 12, gain=0.01), 2), g.nearest("x", 2))
+
+
+def no_skip(g):
+    return g.shuffle(g.op("Conv", "x", g.constant(np.eye(3).repeat(4, 0)[..., None, None])), 2)
+
+
+@pytest.mark.parametrize("model", ["nano", plain_skip, no_skip])
+def test_the_default_precision_moves_no_local_mean(tmp_path, model):
+    path = READY_MODELS.get(model) or graphs.write(tmp_path, model)
+    frame = (picture(32, 32) // 8 + 120).astype(np.uint8)
+    with Engine(path, backend="cpu") as engine:
+        if cpu_library().has_bf16() and model is not no_skip:
+            assert engine.precision == "bf16"
+        assert abs(np.mean(engine(frame) - np.rint(reference(path, frame)))) < 0.04
