@@ -55,8 +55,8 @@ def _open(model: Model, settings: Settings) -> Served:
     if settings.target:
         target = Target(settings.target)
         largest = budget.on_device(model.info, target.memory, config)
-        recipe = Recipe(model, precision, BYTES, largest, target)
-        return _simulated(model, recipe if settings.backend != "fused" else None)
+        ahead = Recipe(model, precision, BYTES, largest, target)
+        return _simulated(model, ahead if settings.backend != "fused" else None)
     try:
         backend, pipeline = open_pipeline(model, config)
     except BackendError as error:

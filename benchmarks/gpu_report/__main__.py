@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -75,7 +76,8 @@ def report(
             continue
         # What a step does not use passes on to the rest.
         left = max(0, deadline - time.monotonic())
-        keep(run(step, output, left * step.share / sum(later.share for later in timed[i:])))
+        end = run(step, output, left * step.share / sum(later.share for later in timed[i:]))
+        keep(replace(end, last_line="") if end.verdict == "done" else end)  # its rows say it all
     console.say(f"wrote {output / 'report.md'}")
 
 

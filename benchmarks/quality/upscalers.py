@@ -179,9 +179,8 @@ def _ndvi_error(sample: Sample, result: Pixels, truth: Pixels) -> list[float]:
     def ndvi(pixels: Pixels) -> Pixels:
         red, infrared = (pixels[..., i].astype(np.float32) for i in (0, places[0]))
         total = infrared + red
-        return np.divide(infrared - red, total, out=np.zeros_like(total), where=total > 0).clip(
-            -1, 1
-        )
+        ratio: Pixels = np.divide(infrared - red, total, out=np.zeros_like(total), where=total > 0)
+        return ratio.clip(-1, 1)
 
     return [float(np.mean(np.square(ndvi(result) - ndvi(truth))))]
 

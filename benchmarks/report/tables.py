@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from rs_bench.contenders import OURS
-from rs_bench.drift import DriftTable
 from rs_bench.speed.results import Comparison, Conditions, Row, Timings
 from rs_engine.selection.drift import IDENTICAL
+
+if TYPE_CHECKING:  # it imports GDAL, which timing does without
+    from rs_bench.drift import DriftTable
 
 _BASELINES = ("torch.compile", "ONNX Runtime")
 
@@ -81,7 +84,7 @@ def of_interfaces(timings: Timings) -> Table:
     return Table(timings.engine, rows, skips(timings.skipped))
 
 
-def of_drift(table: DriftTable) -> Table:
+def of_drift(table: "DriftTable") -> Table:
     rows = [
         {
             "": f"{row.backend} {row.precision}",

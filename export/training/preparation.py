@@ -50,7 +50,7 @@ def prepare(settings: Settings, hardware: Hardware, output: Path) -> Prepared:
     if saved and generator.signature in saved and _shapes(saved) != _shapes(generator.state_dict()):
         generator = generator.shaped_like(saved)
     _check_sizes(recipe, generator, hardware)
-    generator.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    generator.to(hardware.device).to(memory_format=torch.channels_last)
     identity = {name: str(value) for name, value in asdict(settings).items()}
     identity |= {name: str(getattr(recipe, name)) for name in ("steps", "batch", "patch", "rate")}
     identity |= {"adversarial_steps": str(adversarial_steps), "features": "None"}
@@ -168,7 +168,7 @@ def _teacher(name: str, pupil: Generator, hardware: Hardware) -> Generator:
     teacher = _trained(name)
     if (teacher.task, teacher.scale, teacher.bands) != ("upscale", pupil.scale, pupil.bands):
         raise ModelError(f"a teacher is an upscaler of the same scale and bands, and {name} is not")
-    return teacher.to(hardware.device, memory_format=torch.channels_last)
+    return teacher.to(hardware.device).to(memory_format=torch.channels_last)
 
 
 def _check_sizes(recipe: Recipe, generator: Generator, hardware: Hardware) -> None:

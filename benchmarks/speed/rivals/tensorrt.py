@@ -45,7 +45,7 @@ def plain_tensorrt(model: Model, gpu: Device | None, frame: Pixels) -> Iterator[
         target.reserve(output.nbytes)
         scratch.reserve(plan.scratch_bytes)
         addresses = {IMAGE: source.address, RESULT: target.address}
-        run, capturable = plan.bind(stream, image.shape, addresses, scratch.address, once=False)
+        run, capturable, _ = plan.bind(stream, image.shape, addresses, scratch.address, once=False)
         rows = output.reshape(-1, output.shape[-1])
         stream.download(rows, target.address, rows.strides[0])
         stream.synchronise()

@@ -13,7 +13,7 @@ from typing import Any
 
 from rs_engine.backends.fused.launch.variant import ELEMENT_TYPES, Parameter, TensorMap, Variant
 from rs_engine.cuda.kernel import Binary
-from rs_engine.errors import BackendError, reported_as
+from rs_engine.errors import BackendError
 from rs_engine.system import cache, libraries
 
 _OLDEST_TRITON = (3, 6)
@@ -95,8 +95,16 @@ def compiled(variant: Variant, capability: int, options: dict[str, object]) -> A
 
 
 def _build(variant: Variant, capability: int, options: dict[str, object]) -> bytes:
-    with reported_as(BackendError, f"Triton cannot compile {variant.module} for sm_{capability}"):
+    try:
         kernel = compiled(variant, capability, options)
+    except Exception as error:  # its errors share no base class, and quote the source at length
+        cause: BaseException = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        said = str(cause).strip().rpartition("\n")[2]
+        raise BackendError(
+            f"Triton cannot compile {variant.module} for sm_{capability}: {said}"
+        ) from error
     facts, entry = kernel.metadata, kernel.asm["ptx"].partition(".entry")[2].partition(")")[0]
     if facts.global_scratch_size or facts.profile_scratch_size:
         raise BackendError(f"this Triton gives {variant.module} scratch memory, which it never had")

@@ -26,12 +26,13 @@ tma_load = _either(tma, "async_load", "async_copy_global_to_shared")
 def stage_of(ring: gl.shared_memory_descriptor, stage: gl.tensor, PIXELS: gl.constexpr) -> gl.tuple:
     """One stage of a ring of pixels, for `pixels_of`: a buffer and an offset into it."""
     if CHECKS_BOUNDS:
-        view = reinterpret(ring.slice(0, PIXELS))
+        view, start = reinterpret(ring.slice(0, PIXELS)), 0
         for other in gl.static_range(1, ring.shape[0] // PIXELS):
             if stage == other:
                 view = reinterpret(ring.slice(other * PIXELS, PIXELS))
-        return view, 0
-    return ring, stage * PIXELS
+    else:
+        view, start = ring, stage * PIXELS
+    return view, start
 
 
 @gluon.jit
@@ -58,5 +59,7 @@ def two_blocks(
         PAIRS: gl.constexpr = (blocks.shape[0] - FIRST % 2) // 2
         paired = blocks.slice(FIRST % 2, 2 * PAIRS)
         paired = reinterpret(paired, blocks.dtype, [PAIRS, ROWS, COLUMNS], blocks.layout)
-        return paired.index(zero + FIRST // 2)
-    return reinterpret(blocks.index(zero + FIRST), blocks.dtype, [ROWS, COLUMNS], blocks.layout)
+        view = paired.index(zero + FIRST // 2)
+    else:
+        view = reinterpret(blocks.index(zero + FIRST), blocks.dtype, [ROWS, COLUMNS], blocks.layout)
+    return view

@@ -24,6 +24,7 @@ from support import graphs
 triton = pytest.importorskip("triton")
 pytestmark = pytest.mark.slow
 SHARED_BYTES = {87: 99 << 10, 90: 227 << 10}
+ELF_ABI_VERSION = 8  # where it is in the header. CUDA 13 writes 8 there
 STEPS = {
     "mbarrier.init": "i",
     "fence.proxy.async": "f",
@@ -63,7 +64,7 @@ def assert_synchronises_as_designed(variant):
     steps = "".join(STEPS[name] for name in re.findall("|".join(map(re.escape, STEPS)), ptx))
     refill = f"et{{{len(variant.parameters['sources'])}}}"
     stages, row = variant.constants["STAGES"], f"wm+d{refill}"
-    opening = f"p({refill}){{{stages}}}w({row}){{2}}"
+    opening = f"p({refill}){{1,{stages}}}w({row}){{2}}"  # the first loads may stay a loop
     # One worker's loops may be laid out after the other's.
     whole = f"li{{{2 * stages + 1}}}fet+{opening}({row})*{opening}({row}){{2,4}}"
     assert re.fullmatch(whole, steps.replace("|", ""))
@@ -97,7 +98,7 @@ def test_convolutions(tmp_path, capability):
         code = dump(binary, "-sass", tmp_path)
         # When it is short of registers, the assembler waits after every product.
         assert code.count("MMA") > 2 * code.count("WARPGROUP.DEPBAR")
-        assert b"release 12." in binary.cubin, "a driver before 580 would refuse it"
+        assert binary.cubin[ELF_ABI_VERSION] < 8, "a driver before 580 would refuse it"
         assert_takes(binary, launch, tmp_path)
         if launch.variant.module == "conv_hopper":
             assert_synchronises_as_designed(launch.variant)
