@@ -51,6 +51,7 @@ def report(
     main = "compact" if "compact" in models else models[0]
     output.mkdir(parents=True, exist_ok=True)
     os.environ.setdefault("RS_ENGINE_CACHE", str(output.absolute() / "cache"))
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # the machine's own may be broken
     ended: list[Ended] = []
 
     def keep(step: Ended) -> None:

@@ -15,9 +15,8 @@ from support.fake_driver import memory
 
 
 class Descriptor:
-    layout = None
-
     def __init__(self, encoded, declared_box, itemsize):
+        self.layout = SimpleNamespace(rank=len(declared_box))
         self.block_shape, self.dtype = declared_box, {1: tl.int8, 2: tl.float16}[itemsize]
         shape, strides, self.box = encoded[1 : 1 + 3 * len(declared_box)].reshape(3, -1)
         values = memory(int(encoded[0]), int(itemsize + (shape - 1) @ strides))
@@ -108,7 +107,7 @@ class _Language:
 
     def __getattr__(self, name):
         if name.endswith("Layout"):
-            return lambda *_: None
+            return lambda *_: SimpleNamespace(rank=2)
         return getattr(tl, name)
 
     def to_tensor(self, value):

@@ -112,10 +112,11 @@ def _fetch(
 ) -> None:
     """Starts the TMA loads of one input row into a stage. `arrived` is the stage's mbarrier."""
     CHUNK: gl.constexpr = sources[0].block_shape[3]
+    LAYOUT: gl.constexpr = sources[0].layout
     _, image, y, x = place
     mbarrier.expect(arrived, _bytes(len(sources) * LOADED * CHUNK, sources[0].dtype), wanted)
     for i in gl.static_range(len(sources)):
-        row = pixels_of(stage, i * PITCH, sources[i].block_shape, sources[i].layout)
+        row = pixels_of(stage, i * PITCH, STRIP, LAYOUT)
         tma_load(sources[i], [image, y, x - 1, 0], arrived, row, wanted)
 
 
@@ -133,10 +134,9 @@ def _multiply(
     stage, weights, zero = row
     CHUNK: gl.constexpr = weights.shape[2]
     TAPS: gl.constexpr = weights.shape[0] // (3 * SOURCES)
-    SHAPE: gl.constexpr = (STRIP, CHUNK)
     LAYOUT: gl.constexpr = _swizzled(CHUNK, weights.dtype)
     for j in gl.static_range(SOURCES * TAPS):
-        strip = pixels_of(stage, j // TAPS * PITCH + FIRST_TAP + j % TAPS, SHAPE, LAYOUT)
+        strip = pixels_of(stage, j // TAPS * PITCH + FIRST_TAP + j % TAPS, STRIP, LAYOUT)
         if OLDER:
             # Two rows in one product read the strip once: shared memory is the bottleneck.
             two = two_blocks(weights, zero, 3 * j)

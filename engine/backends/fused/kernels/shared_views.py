@@ -37,15 +37,19 @@ def stage_of(ring: gl.shared_memory_descriptor, stage: gl.tensor, PIXELS: gl.con
 
 @gluon.jit
 def pixels_of(
-    stage: gl.tuple, FIRST: gl.constexpr, SHAPE: gl.constexpr, LAYOUT: gl.constexpr
+    stage: gl.tuple, FIRST: gl.constexpr, PIXELS: gl.constexpr, LAYOUT: gl.constexpr
 ) -> gl.shared_memory_descriptor:
     """A strip that starts at any pixel: the hardware swizzles by address, so a tap is an offset."""
     buffer, start = stage
     if CHECKS_BOUNDS:
-        view = buffer.slice(FIRST, SHAPE[len(SHAPE) - 2])
+        view = buffer.slice(FIRST, PIXELS)
     else:
         view = buffer.index(start + FIRST)
-    return reinterpret(view, buffer.dtype, SHAPE, LAYOUT)
+    if LAYOUT.rank == 4:  # as a tensor map's box
+        strip = reinterpret(view, buffer.dtype, [1, 1, PIXELS, buffer.shape[1]], LAYOUT)
+    else:
+        strip = reinterpret(view, buffer.dtype, [PIXELS, buffer.shape[1]], LAYOUT)
+    return strip
 
 
 @gluon.jit
