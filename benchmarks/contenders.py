@@ -28,6 +28,6 @@ def default_names(on_gpu: bool) -> list[str]:
 
 
 def _usual(backend: Backend) -> list[Precision]:
-    """On a GPU, FP32 is only a fallback."""
+    """The precisions that a backend is timed in. On a GPU, FP32 is only a fallback."""
     entry = BACKENDS[backend]
     return [form for form in entry.precisions if form != "fp32" or not entry.on_gpu]

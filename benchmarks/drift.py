@@ -43,7 +43,7 @@ class DriftTable:
 def measure(
     subject: Subject, data: Path | None, names: Collection[str], progress: Progress
 ) -> DriftTable:
-    """Each picture is the truth, and its antialiased bicubic reduction is the input."""
+    """Each backend's drift. A picture is the truth, and its bicubic reduction is the input."""
     with subject.engine("cpu", "fp32") as engine:
         scale, bands = engine.info.scale, engine.info.bands
         if engine.info.task != "upscale":

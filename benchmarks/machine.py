@@ -38,7 +38,7 @@ class Machine:
 
 
 def processor() -> str:
-    """On Linux, `platform` knows only the architecture."""
+    """The processor's name. On Linux, `platform` knows only its architecture."""
     with suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):
@@ -47,7 +47,7 @@ def processor() -> str:
 
 
 def find_gpu(number: int | None = None) -> Device | None:
-    """One that is named must be there."""
+    """The GPU with that number, which must be there; or else the first, or None."""
     try:
         return Device.find(number or 0)
     except BackendError:

@@ -56,7 +56,10 @@ def build(
     calibrated: Model | None = None,
     stage: Stage = _unwatched,
 ) -> Build:
-    """`calibrated` is an existing INT8 form of `source`. A failed build leaves nothing."""
+    """Converts or calibrates a model, and passes it through the gate on its backend.
+
+    `calibrated` is an existing INT8 form of `source`. A failed build leaves nothing.
+    """
     if settings.precision == "int8" and not (tiles or calibrated):
         raise InputError("INT8 needs imagery like that which the model will see: give --tiles")
     generated = tiles_for((calibrated or source).info, _GENERATED_TILES, *tile_size(source.info))

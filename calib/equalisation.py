@@ -42,7 +42,7 @@ class _Classes(Generic[Item]):
 
 
 class Equalisation:
-    """`factors` for the channels of any tensor, and the `reach` of each quantised one."""
+    """A rescaling of channels: `factors` for any tensor's, and the `reach` of each quantised one."""
 
     def __init__(
         self, graph: ir.Graph, layers: list[Layer], quantised: list[Layer], statistics: Statistics

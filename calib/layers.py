@@ -76,7 +76,7 @@ def fold_residual_factors(layers: list[Layer]) -> None:
 
 
 def candidates(layers: list[Layer]) -> list[Layer]:
-    """Not those that read or write the picture: they are cheap, and their errors show most."""
+    """The layers to quantise: all but the picture's first and last, whose errors show most."""
     feeds_a_layer: set[ir.Node] = set()
     for node in reversed(layers[0].node.graph or []) if layers else []:
         if any(
@@ -93,7 +93,7 @@ def candidates(layers: list[Layer]) -> list[Layer]:
 def without_minor_tail(
     layers: list[Layer], areas: dict[ir.Value, int], tile_area: int
 ) -> list[Layer]:
-    """Layers at the enlarged size draw the picture, so they stay float if that costs little."""
+    """The layers, less those at the enlarged size if they cost little: they draw the picture."""
     work = {layer: layer.weight.size * areas[layer.pieces[0]] for layer in layers}
     tail = {layer for layer in layers if areas[layer.pieces[0]] > tile_area}
     is_minor = sum(work[layer] for layer in tail) < _MINOR_SHARE * sum(work.values())

@@ -88,7 +88,7 @@ def _quantised(
 
 
 def _prepared(model: Model) -> ir.Model:
-    """In FP32, with a name for everything and an opset that has FP16 scales."""
+    """The model in FP32, with a name for everything and an opset that has FP16 scales."""
     proto = model.proto
     if model.editable().opset_imports[""] < _OPSET:
         with reported_as(ModelError, f"the model cannot be brought to opset {_OPSET}"):

@@ -18,7 +18,7 @@ class Rounded(NamedTuple):
 
 
 def scale_for(reach: Pixels | float) -> Pixels:
-    """Exact in FP16, and never so small that a GPU would flush it to zero."""
+    """The INT8 scale for a range: exact in FP16, and too large for a GPU to flush to zero."""
     floored = np.maximum(np.divide(reach, LEVELS), _SMALLEST_NORMAL_HALF)
     return np.asarray(floored, np.float16).astype(np.float32)
 
@@ -31,7 +31,7 @@ def round_weights(
     *,
     free_bias: bool = True,
 ) -> Rounded:
-    """With the inputs' moments, each weight's error is made up by those not yet rounded.
+    """Rounds to INT8. Given the inputs' moments, weights not yet rounded make up each error.
 
     That is the method of GPTQ (Frantar et al., 2022). The bias comes last and is never rounded,
     so it absorbs the mean of what is left. Without `free_bias` it stays as it is.

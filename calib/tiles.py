@@ -119,7 +119,7 @@ def _cells(
 def _read(
     path: Path, window: Window, size: tuple[int, int], info: ModelInfo, random: np.random.Generator
 ) -> Pixels | None:
-    """As the engine would show it to the network, or None if any of it is missing."""
+    """A tile as the engine would show it to the network, or None if any of it is missing."""
     try:
         with open_scene(path) as scene:
             tile, valid = scene.read_bytes(
@@ -150,7 +150,7 @@ def _contrast(tile: Pixels) -> float:
 
 
 def _divided(tiles: list[Pixels]) -> Tiles:
-    """Both sets span the whole range of contrast."""
+    """Splits tiles for calibration and the gate, so that both span the whole range of contrast."""
     ranked = sorted(tiles, key=_contrast)
     apart = [i % _KEPT_APART == _KEPT_APART // 2 for i in range(len(ranked))]
     return Tiles(

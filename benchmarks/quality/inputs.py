@@ -51,7 +51,7 @@ KINDS = {"clean": clean, "camera": camera, "link": link}
 
 
 def _coded(sample: Sample, levels: Pixels, codec: Callable[[Pixels], Pixels]) -> Pixels:
-    """In 8 bits, the visible bands together and each other as grey. What 8 bits clip is kept."""
+    """Pixels after an 8-bit codec, which takes other bands as grey. What 8 bits clip is kept."""
     whole = np.rint(levels).clip(0, 255).astype(np.uint8)
     groups = [whole[..., : sample.visible], *band_groups(whole[..., sample.visible :], 1)]
     coded = [codec(g.repeat(3 // g.shape[2], 2))[..., : g.shape[2]] for g in groups]

@@ -16,7 +16,7 @@ _LUMINANCE = np.array([0.299, 0.587, 0.114])
 
 
 class PaperMeasures:
-    """They leave out a `border`. `luma` gives PSNR on luma, and `features` adds a distance."""
+    """The measures, less a `border`. `luma` gives PSNR on luma, and `features` adds a distance."""
 
     def __init__(self, border: int, luma: bool, features: str | None) -> None:
         self._border, self._luma = border, luma

@@ -37,7 +37,7 @@ def _noise_threshold(finest: Pixels, bank: Pixels) -> float:
 
 @lru_cache(maxsize=2)
 def _log_gabor_filters(height: int, width: int) -> Pixels:
-    """By orientation and scale."""
+    """The filters' spectra, by orientation and scale."""
     y, x = (fft.fftfreq(n) * n / (n - n % 2) for n in (height, width))
     radius, angle = np.hypot(y[:, None], x), np.arctan2(-y[:, None], x)
     low_pass = 1 / (1 + (radius / 0.45) ** 30)

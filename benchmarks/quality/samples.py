@@ -59,7 +59,7 @@ class Sample:
 
 
 def samples_of(data: str, multiple: int, *, whole: bool = False) -> list[Sample]:
-    """From a file or a folder, with sides that are multiples. `whole` takes one from each file."""
+    """Samples of a file or folder, with sides that are multiples. `whole` takes whole files."""
     path = Path(data)
     is_folder = path.is_dir() and not is_product(path)
     sources = [str(file) for file in pictures_in(path)] if is_folder else [data]

@@ -7,7 +7,7 @@ from rs_engine.pixels import Pixels
 
 @dataclass(frozen=True)
 class Gain:
-    """In dB over bicubic: the mean of the samples, and their 10th and 90th percentiles."""
+    """A gain over bicubic in dB: the mean of the samples, and their 10th and 90th percentiles."""
 
     mean: float
     low: float
@@ -50,7 +50,7 @@ class Crop:
 
 @dataclass
 class Scores:
-    """`rows` has the papers' measures for each model, on clean inputs, or a cloud model's rates."""
+    """All of one run. `rows` has the papers' measures for each model, or a cloud model's rates."""
 
     data: str
     pictures: int

@@ -12,7 +12,7 @@ _NEIGHBOURS = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))  
 
 
 def ssim(first: Pixels, second: Pixels) -> float:
-    """With the Gaussian window of Wang et al. 2004."""
+    """Structural similarity, with the Gaussian window of Wang et al. 2004."""
     return float(
         structural_similarity(  # type: ignore[no-untyped-call]
             first, second, data_range=255, gaussian_weights=True, use_sample_covariance=False

@@ -113,7 +113,7 @@ class UpscalerJudge:
     def _gains(
         self, kind: str, errors: dict[str, list[Pixels]], bands_of: Callable[[Sample], object]
     ) -> Pixels:
-        """For each sample that has those bands."""
+        """The gain over bicubic in some bands, for each sample that has them."""
         triples = zip(self._samples, self._bicubic[kind], errors[kind], strict=True)
         chosen = [(plain[bands_of(s)], ours[bands_of(s)]) for s, plain, ours in triples]  # type: ignore[call-overload]
         return 10 * np.log10([plain.mean() / ours.mean() for plain, ours in chosen if plain.size])
@@ -163,7 +163,7 @@ class UpscalerJudge:
 
 
 def _through(engine: Engine, sample: Sample, pixels: Pixels) -> Pixels:
-    """As rs-infer shows them to the network: the visible bands together, and then the others."""
+    """Enlarges pixels as rs-infer does: the visible bands together, and then the others."""
     if pixels.shape[2] == sample.visible or engine.info.bands > 3 or pixels.shape[2] < 4:
         return engine(pixels)
     return np.dstack([engine(part) for part in np.dsplit(pixels, [sample.visible])])

@@ -8,7 +8,7 @@ _MOST_STRIPE, _MOST_SHIFT = 4.0, 0.5  # in levels
 
 
 def verdict(assessments: dict[str, Assessment], *, is_deep: bool = False) -> str:
-    """By the field score. Deep imagery has met no JPEG or H.264, so it goes by clean inputs."""
+    """The sentence, by the field score. Deep imagery meets no codec, so it goes by clean inputs."""
     scores = {
         name: next(iter(each.gains.values())).mean if is_deep else each.field_score
         for name, each in assessments.items()

@@ -29,7 +29,7 @@ class Report:
         self.entries: list[tuple[Any, Sequence[Table]]] = []
 
     def add(self, result: Any, *tables: Table) -> None:
-        """`result` is the dataclass that the tables were made from."""
+        """Shows and keeps one result: a dataclass, and the tables that were made from it."""
         self.entries.append((result, tables))
         for table in tables:
             show(table)

@@ -40,7 +40,7 @@ class Trial:
 
 
 def mosaic(height: int, width: int, bands: int, data: Path | None) -> Pixels:
-    """Of the user's pictures, or of generated ones."""
+    """A frame of that size, tiled from the user's pictures or from generated ones."""
     if data is None:
         sizes = min(height, _LARGEST_GENERATED), min(width, _LARGEST_GENERATED)
         pictures = cycle(generated_tiles(2, *sizes, bands))
@@ -62,6 +62,6 @@ def mosaic(height: int, width: int, bands: int, data: Path | None) -> Pixels:
 
 
 def padded(frame: Pixels, info: ModelInfo) -> Pixels:
-    """For rivals, which take only what the graph does."""
+    """The frame, padded to the model's size multiple for rivals, which do not pad."""
     below, right = (-side % info.size_multiple for side in frame.shape[:2])
     return np.pad(frame, [(0, below), (0, right), (0, 0)], mode="edge")

@@ -42,7 +42,7 @@ def ours(
 
 
 def _stage(runner: DeviceRunner, batches: list[list[Tile]], stage: Stage) -> Timer:
-    """Summed over all the tiles of a frame, halos included."""
+    """A timer for one stage, summed over all the tiles of a frame with their halos."""
     kinds = [list(alike) for _, alike in groupby(batches, shape_of)]
 
     def timer(repeats: int) -> list[float]:
@@ -53,7 +53,10 @@ def _stage(runner: DeviceRunner, batches: list[list[Tile]], stage: Stage) -> Tim
 
 
 def _mapped(engine: Engine, frame: Pixels, repeats: int) -> list[float]:
-    """Results come in bursts, so each is given the mean. Filling and draining are left out."""
+    """Times Engine.map.
+
+    Results come in bursts, so each is given the mean. Filling and draining are left out.
+    """
     extra = engine.runner.starts_to_warm
     seconds = intervals(engine.map(repeat(frame, repeats + 2 * extra)))
     return [fmean(seconds[extra:-extra])] * repeats

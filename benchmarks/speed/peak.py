@@ -29,7 +29,7 @@ _CHANNELS = {False: 256, True: 1024}  # by whether it is a GPU
 
 
 def operations_per_pixel(model: Model) -> float | None:
-    """In its convolutions. None if only running would reveal their sizes."""
+    """The model's arithmetic in convolutions, or None if only running would reveal it."""
     graph, pixels = with_sizes(model.proto, model.info)
     total = 0
     for node in [node for node in graph if node.op_type in ("Conv", "ConvTranspose")]:

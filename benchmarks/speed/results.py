@@ -52,7 +52,7 @@ class Row:
 
     @property
     def rate(self) -> float:
-        """Of the network alone, where that is known: the figure that rivals are given."""
+        """MP/s of the network alone, where that is known: the figure that rivals are given."""
         return self.on_device or self.host_to_host or 0
 
     @property

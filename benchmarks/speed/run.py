@@ -20,7 +20,7 @@ from rs_engine.system.libraries import cores
 
 
 class Run:
-    """`comparisons` has one for each size, and fills as the steps are taken."""
+    """One model's sweep. `comparisons` has one for each size, and fills as it goes."""
 
     def __init__(self, subject: Subject, sweep: Sweep) -> None:
         self._sweep = sweep
@@ -44,7 +44,7 @@ class Run:
         self.ours, self.rivals = [*our_contenders(subject, sweep)], [*rivals(subject, sweep)]
 
     def add(self, contender: Contender) -> None:
-        """Our plans take any size, so one cold start stands for them all."""
+        """Measures a contender at every size. For ours, one cold start stands for them all."""
         with ExitStack() as caches:
             for i, comparison in enumerate(self.comparisons):
                 is_cold = self._sweep.cold and not (i and contender.name.startswith(OURS))
@@ -67,7 +67,7 @@ class Run:
                 comparison.pictures[row.label] = picture
 
     def sustain(self, progress: Callable[[float], None]) -> None:
-        """Our fastest row at the first size."""
+        """Keeps our fastest row running at the first size, and records how it holds up."""
         comparison, seconds = self.comparisons[0], self._sweep.sustain
         rates = {row.label: row.host_to_host or 0 for row in comparison.rows if row.is_ours}
         if not rates:

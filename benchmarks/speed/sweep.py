@@ -27,7 +27,7 @@ Opening: TypeAlias = Callable[[Pixels], AbstractContextManager[Ready]]
 
 @dataclass(frozen=True)
 class Sweep:
-    """With no `gpu`, the rivals run on the CPU."""
+    """All that a speed run is asked for. With no `gpu`, the rivals run on the CPU."""
 
     gpu: Device | None
     names: Sequence[str]

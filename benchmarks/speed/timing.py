@@ -17,7 +17,7 @@ _FEWEST_RUNS, _MOST_AT_ONCE = 3, 1000
 
 @dataclass(frozen=True)
 class Ready:
-    """It has made its first result."""
+    """A contender that has made its first result, and its timers."""
 
     result: Pixels
     single: Timer  # one frame at a time: on a rival's own device, or else host to host
@@ -27,7 +27,7 @@ class Ready:
 
 
 def steady_state(timer: Timer, seconds: float) -> list[float]:
-    """Every contender runs for about as long, so that all meet the same power limit."""
+    """Each run's time, over about `seconds`, so that all contenders meet the same power limit."""
     estimate, times = timer(1)[0], list[float]()
     while (wanted := max(_FEWEST_RUNS - len(times), ceil((seconds - sum(times)) / estimate))) > 0:
         times += timer(min(wanted, _MOST_AT_ONCE))

@@ -76,7 +76,7 @@ def view_of(array: Any, stream: int | None, ours: int) -> tuple[DeviceArray, int
 
 
 def handle_of(stream: Any) -> int | None:
-    """From a number, or a stream of torch, CuPy, PyCUDA or cuda-bindings."""
+    """A stream's handle, from a number or a stream of torch, CuPy, PyCUDA or cuda-bindings."""
     if stream is None:
         return None
     with reported_as(InputError, f"{type(stream).__name__} is not a CUDA stream"):
@@ -85,7 +85,7 @@ def handle_of(stream: Any) -> int | None:
 
 
 def new_like(array: Any, shape: tuple[int, ...]) -> Any:
-    """From the array's own library, so that it lies in the caller's context and allocator."""
+    """A new array from the same library, so that it lies in the caller's context and allocator."""
     with reported_as(
         InputError, f"no {type(array).__name__} can be made for the result: give out="
     ):

@@ -45,7 +45,10 @@ class Kernel:
     def launch(
         self, stream: Stream, programs: int, arguments: Sequence[Argument], pdl: bool = False
     ) -> None:
-        """With programmatic dependent launch (`pdl`) it starts as the kernel before it ends."""
+        """Queues the kernel on a stream.
+
+        With programmatic dependent launch (`pdl`) it starts as the kernel before it ends.
+        """
         arguments = self._completed(arguments)
         cu = driver.bindings()
         config = cu.CUlaunchConfig()
@@ -66,7 +69,7 @@ class Kernel:
         driver.call("cuModuleUnload", self._module)
 
     def _completed(self, arguments: Sequence[Argument]) -> list[Argument]:
-        """With null for the scratch pointers that Triton appends. All else must match."""
+        """The arguments, checked against the kernel's, and null for Triton's scratch pointers."""
         given, taken = [*map(ctypes.sizeof, arguments)], [*self._binary.parameter_sizes]
         unused = [_NULL] * (len(taken) - len(given))
         if [*given, *map(ctypes.sizeof, unused)] != taken:

@@ -12,7 +12,7 @@ _PORTABLE = 1  # pinned for every GPU, not for this context alone
 
 
 def bytes_in_use() -> int:
-    """On the whole device, by any process."""
+    """The memory in use on the whole device, by any process."""
     free, total = driver.call("cuMemGetInfo")
     return int(total - free)
 
@@ -24,7 +24,10 @@ class _Memory(ABC):
         self.address = self.size = 0
 
     def reserve(self, size: int) -> None:
-        """Growing moves the block and loses its contents, so nothing may be using it."""
+        """Makes the block at least this large.
+
+        Growing moves the block and loses its contents, so nothing may be using it.
+        """
         if size > self.size:
             self.close()
             self.address, self.size = self._allocate(size), size

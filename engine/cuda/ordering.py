@@ -10,7 +10,10 @@ from rs_engine.errors import BackendError, InputError
 
 
 class CallerStream:
-    """`address` is of memory that the caller uses on it. Used with our context current."""
+    """A stream that belongs to the host program.
+
+    `address` is of memory that the caller uses on it. Used with our context current.
+    """
 
     def __init__(self, handle: int, address: int, device: Device) -> None:
         self._handle, attributes = handle, driver.bindings().CUpointer_attribute

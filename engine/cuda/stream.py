@@ -51,11 +51,14 @@ class Stream:
         self.handle = driver.call("cuStreamCreate", flags.CU_STREAM_NON_BLOCKING)
 
     def upload(self, address: int, source: Pixels) -> None:
-        """`source` is contiguous, and must stay unchanged until the stream has passed the copy."""
+        """Queues a copy from the host to the device.
+
+        `source` is contiguous, and must stay unchanged until the stream has passed the copy.
+        """
         driver.call("cuMemcpyHtoDAsync", address, source.ctypes.data, source.nbytes, self.handle)
 
     def copy_rows(self, target: Rows, source: Rows, width: int, count: int) -> None:
-        """`count` rows of `width` bytes."""
+        """Queues a copy of `count` rows of `width` bytes."""
         cu = driver.bindings()
         copy = cu.CUDA_MEMCPY2D()
         for side, rows in (("src", source), ("dst", target)):

@@ -12,7 +12,7 @@ from rs_engine.graph.nodes import Writer, add_constant, concatenated, constant_o
 
 
 def convolve_whole_levels(graph: ir.Graph) -> None:
-    """For a graph whose scales are FP32."""
+    """Moves each INT8 convolution's input scale into its weights' scales, which must be FP32."""
 
     @cache
     def whole_levels(source: ir.Node) -> ir.Value:

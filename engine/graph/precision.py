@@ -12,7 +12,7 @@ QUANTISING = ("QuantizeLinear", "DequantizeLinear")
 
 
 def retype(model: ir.Model, to: ir.DataType) -> None:
-    """All that depends on the pixels takes the type. Arithmetic on sizes does not."""
+    """Gives that float type to all that depends on the pixels. Arithmetic on sizes keeps its own."""
     graph = model.graph
     if graph.inputs[0].dtype == to:
         return

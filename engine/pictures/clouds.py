@@ -25,7 +25,7 @@ class Confusion:
 
     @classmethod
     def between(cls, cloud: Pixels, truth: Pixels) -> "Confusion":
-        """Both are boolean."""
+        """The counts for a boolean mask against a boolean truth."""
         cases = (cloud & truth, cloud & ~truth, ~cloud & truth, ~cloud & ~truth)
         return cls(*(int(np.count_nonzero(case)) for case in cases))
 

@@ -12,7 +12,7 @@ _STRIPE_SQUARE = 32
 
 
 def psnr(first: Pixels, second: Pixels, *, peak: float = 255.0, border: int = 0) -> float:
-    """In dB, over all bands, leaving out `border` pixels on every side."""
+    """The PSNR in dB, over all bands, leaving out `border` pixels on every side."""
     inner = np.s_[border : first.shape[0] - border, border : first.shape[1] - border]
     error = float(np.mean(np.square(first[inner].astype(np.float32) - second[inner]), dtype=float))
     return 10 * math.log10(peak**2 / error) if error else math.inf

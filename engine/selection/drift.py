@@ -61,7 +61,7 @@ def reference_pipeline(model: Model) -> Pipeline:
 
 
 def simulated_pipeline(model: Model) -> Pipeline:
-    """The same, with every operation's result rounded to FP16."""
+    """The reference pipeline, with every operation's result rounded to FP16."""
     from rs_engine.graph.simulation import simulate_fp16, simulate_int8
 
     return reference_pipeline(model.changed(simulate_int8).changed(simulate_fp16))

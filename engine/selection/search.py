@@ -124,7 +124,7 @@ class Search:
         return None
 
     def _open(self, backend: Backend, request: PlanRequest) -> Runner | None:
-        """On the backend's first candidate that opens and passes the check."""
+        """A runner on the backend's first candidate that opens and passes the check, or None."""
         try:
             *preferred, last = registry.BACKENDS[backend].candidates(request)
             # Unasked, BF16 must also keep local means, which its rounding of the picture can move.
@@ -182,6 +182,6 @@ def _require(
 
 
 def _has_nvidia_gpu() -> bool:
-    """Without the driver's bindings, whose absence may be the very thing to warn of."""
+    """Whether there is one, found without the bindings, whose absence may be what to warn of."""
     device_files = ("/dev/nvidiactl", "/dev/nvhost-ctrl")
     return bool(shutil.which("nvidia-smi")) or any(Path(file).exists() for file in device_files)

@@ -38,7 +38,7 @@ def cache_folder() -> Path:
 
 @cache
 def fingerprint(folder: Path) -> str:
-    """Of our own source in a folder, for the keys of what that source builds."""
+    """A digest of our own source in a folder, for the keys of what that source builds."""
     sources = sorted(folder.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 

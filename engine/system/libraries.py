@@ -46,7 +46,7 @@ def versions(packages: Iterable[str]) -> dict[str, str]:
 
 
 def release(version: str) -> tuple[int, ...]:
-    """Its numbers, which can be compared."""
+    """A version's numbers, which can be compared."""
     return tuple(map(int, re.findall(r"\d+", version)))
 
 

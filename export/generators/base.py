@@ -30,7 +30,7 @@ class Generator(nn.Module):
 
     @torch.inference_mode()
     def run(self, picture: Pixels) -> Pixels:
-        """For one float32 (H, W, bands) picture."""
+        """The network's result for one float32 (H, W, bands) picture."""
         result: Tensor = self(torch.tensor(picture[None]).permute(0, 3, 1, 2))
         return result[0].permute(1, 2, 0).numpy()
 
@@ -79,7 +79,7 @@ def enlarged(image: Tensor, scale: int) -> Tensor:
 
 
 def full_precision(like: Tensor) -> AbstractContextManager[object]:
-    """For layers that carry the picture itself, which BF16 would band."""
+    """Turns autocast off, for layers that carry the picture itself, which BF16 would band."""
     device = like.device.type
     return (
         torch.autocast(device, enabled=False)

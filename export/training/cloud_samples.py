@@ -74,7 +74,7 @@ class CloudSamples(Samples):
 
 
 def _toned(image: Pixels, tone: str, patch: Patch, random: np.random.Generator) -> Pixels:
-    """From levels to [0, 1]."""
+    """The image as a viewer would show it in that tone, from 8-bit levels to [0, 1]."""
     if tone == "grey":
         colour = _toned(image, str(random.choice(list(_TONES)[:-1])), patch, random)
         return (colour @ random.dirichlet(np.ones(3)).astype(np.float32))[..., None].repeat(3, 2)

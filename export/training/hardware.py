@@ -25,7 +25,10 @@ class Hardware:
         return placed / 255
 
     def average(self, tensors: list[Tensor]) -> None:
-        """In place, over the processes. DistributedDataParallel cannot do a gradient penalty."""
+        """Averages tensors over the processes.
+
+        In place, over the processes. DistributedDataParallel cannot do a gradient penalty.
+        """
         if self.processes > 1:
             joined = torch.cat([tensor.flatten() for tensor in tensors]) / self.processes
             distributed.all_reduce(joined)

@@ -33,7 +33,7 @@ def read_history(folder: Path) -> History:
 
 
 def plot(panels: list[tuple[str, History, str]], path: Path) -> None:
-    """Each panel is a title, a history and the column to draw from it."""
+    """Draws curves. Each panel is a title, a history and the column to draw from it."""
     across = min(3, len(panels))
     down = -(-len(panels) // across)
     figure = Figure((4.2 * across, 2.8 * down), layout="constrained")

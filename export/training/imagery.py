@@ -54,7 +54,7 @@ class _Image:
         self._ground_level = float(np.median(ground)) if ground.size else 0.0
 
     def read(self, corner: Pixels, side: int) -> Patch | None:
-        """None if any of it is missing."""
+        """A square patch, or None if any of it is missing."""
         top, left = corner
         if self._held is None:
             pixels, valid, labels = self._from_disk(Window(left, top, side, side))
@@ -130,7 +130,7 @@ class Imagery:
             self._apart_bounds.setdefault(image, []).append((bounds[0], bounds[1]))
 
     def patch(self, side: int, random: np.random.Generator, *, validation: bool) -> Patch:
-        """No training patch shares a pixel with a validation patch."""
+        """A random patch. No training patch shares a pixel with a validation patch."""
         for _ in range(_ATTEMPTS):
             if validation:
                 image, first, end = self._locate(random.choice(self._apart))
@@ -155,7 +155,7 @@ class Imagery:
         return image, *image.bounds(cell - self._starts[number])
 
     def _choose_cells_to_keep_apart(self, side: int) -> list[int]:
-        """The same for every seed, so that runs can be compared."""
+        """The validation cells: the same for every seed, so that runs can be compared."""
         cells = int(self._starts[-1])
         wanted, chosen = min(_MOST_KEPT_APART, max(1, round(cells * _KEPT_APART))), []
         for cell in np.random.default_rng(0).choice(cells, min(cells, _ATTEMPTS), replace=False):

@@ -50,7 +50,7 @@ def shift(output: Tensor, inputs: Tensor) -> Tensor:
 
 
 def total_variation(output: Tensor, _: Tensor) -> Tensor:
-    """Summed over each picture, as its very small weight expects."""
+    """The squared differences of neighbours, summed over each picture as its weight expects."""
     return (output.diff(dim=2).square().sum() + output.diff(dim=3).square().sum()) / len(output)
 
 

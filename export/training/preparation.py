@@ -117,7 +117,7 @@ def _samples(
 
 
 def _recipe(settings: Settings) -> tuple[Recipe, int]:
-    """With the user's changes, and the length of the adversarial stage."""
+    """The model's recipe with the user's changes, and the length of the adversarial stage."""
     recipe = RECIPES[catalogue.find(settings.model).name]
     adversary, steps = recipe.adversary, settings.steps or recipe.steps
     adversarial_steps = settings.adversarial_steps

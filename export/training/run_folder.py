@@ -19,18 +19,18 @@ _SAMPLES_SHOWN = 8
 
 
 class RunFolder:
-    """`identity` is all that decides the result."""
+    """The files of one run. `identity` is all that decides its result."""
 
     def __init__(self, path: Path, model: str, identity: dict[str, str]) -> None:
         self.path, self._model, self._identity = path, model, identity
         self._state = path / _STATE
 
     def weights(self, stage: str | None = None) -> Path:
-        """As they were at the end of a stage, or the ones to use."""
+        """The file of the weights at the end of a stage, or of those to use."""
         return self.path / ".".join(filter(None, (self._model, stage, "safetensors")))
 
     def load(self, resume: bool) -> dict[str, Any] | None:
-        """None for a new run."""
+        """The state to resume from, or None for a new run."""
         if not self._state.exists():
             if self.weights().exists():
                 raise OutputError(f"{self.weights()} exists: choose another folder")
@@ -62,7 +62,7 @@ class RunFolder:
             torch.save(state | {"version": _STATE_VERSION, "identity": self._identity}, file)
 
     def show(self, history: History, *rows: Pixels) -> None:
-        """`rows` are batches of equal pictures, drawn one above the other."""
+        """Writes the history, its curves and the samples: `rows` of pictures, one above another."""
         write_history(history, self.path)
         names = [name for name in columns_of(history) if name != "step"]
         plot([(name, history, name) for name in names], self.path / "curves.png")
@@ -76,7 +76,7 @@ class RunFolder:
 
 
 def saved_weights(folder: Path) -> State | None:
-    """Those of the run in a folder, if there is one. They say what form its network has."""
+    """The weights of the run in a folder, if there is one. They say what form its network has."""
     with suppress(Exception):  # RunFolder.load says what is wrong with it
         weights: State = torch.load(folder / _STATE, "cpu", weights_only=True)["average"]
         return weights

@@ -32,7 +32,7 @@ class Samples(Dataset[tuple[Tensor, Tensor]], ABC):
         return _tensors(self._training_pair(np.random.default_rng([self._seed, 0, number])))
 
     def validation(self) -> tuple[Tensor, Tensor]:
-        """The same for every seed, so that runs can be compared."""
+        """The validation inputs and truths: the same for every seed, so that runs compare."""
         pairs = [
             _tensors(self._validation_pair(number, np.random.default_rng([0, 1, number])))
             for number in range(VALIDATION_SAMPLES)
@@ -94,7 +94,7 @@ class UpscaleSamples(Samples):
 
 
 def turned(pictures: Iterable[Pixels], random: np.random.Generator) -> list[Pixels]:
-    """All flipped and rotated in the same one of the eight ways."""
+    """The pictures, all flipped and rotated in the same one of the eight ways."""
     turns, flip = int(random.integers(4)), random.choice([-1, 1])
     return [np.rot90(picture[::flip], turns) for picture in pictures]
 

@@ -21,7 +21,7 @@ _BATCH = 8
 
 @dataclass(frozen=True)
 class Scored:
-    """`score` is an upscaler's mean PSNR, or a cloud model's IoU."""
+    """One validation's result. `score` is an upscaler's mean PSNR, or a cloud model's IoU."""
 
     score: float
     outputs: Pixels  # 8-bit, bands last

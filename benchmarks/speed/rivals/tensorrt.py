@@ -31,7 +31,7 @@ class _PlainRecipe(Recipe):
 
 @contextmanager
 def plain_tensorrt(model: Model, gpu: Device | None, frame: Pixels) -> Iterator[Ready]:
-    """In INT8 if the model is, and otherwise in FP16."""
+    """TensorRT by itself, in INT8 if the model is, and otherwise in FP16."""
     if gpu is None:
         raise BackendError("it needs a GPU")
     image, shape = as_input(frame, HALF), Shape(1, *frame.shape[:2])

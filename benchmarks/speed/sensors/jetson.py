@@ -15,7 +15,7 @@ _COUNTED_ELSEWHERE = ("VDDQ_VDD2_1V8AO",)  # an AGX Orin's memory, which is part
 
 
 def rails() -> dict[str, float]:
-    """In watts. None on any other machine."""
+    """The power of each rail in watts. There are none on any other machine."""
     found = {}
     for label in SYSTEM.glob("bus/i2c/drivers/ina3221/*/hwmon/hwmon*/in[1-3]_label"):
         with suppress(OSError):

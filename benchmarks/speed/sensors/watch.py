@@ -48,7 +48,7 @@ class Watch:
             self._readings.append(self._sensor.read())
 
     def peak_megabytes(self) -> tuple[float, float | None]:
-        """On the host and on the device, above what was in use at the start."""
+        """The most memory used on the host and on the device, above that at the start."""
         self.sample()
         host, device = ((max(used) - used[0]) / 1e6 for used in zip(*self._memory, strict=True))
         return host, device if self._context else None

@@ -25,7 +25,7 @@ _assembling = threading.Lock()
 
 
 def source_fingerprint() -> str:
-    """Of the kernels, the lowering and the launches."""
+    """A digest of this backend's source: the kernels, the lowering and the launches."""
     return cache.fingerprint(Path(__file__).parent)
 
 

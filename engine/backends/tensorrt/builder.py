@@ -129,7 +129,7 @@ class Recipe:
 
 
 def logged_int8_layers(plan: bytes) -> Int8Layers | None:
-    """Of an INT8 plan that was built here for an absent GPU."""
+    """The INT8 layer counts of a plan that was built here for an absent GPU."""
     entry = cache.read(_layers_key(plan))
     return Int8Layers(*json.loads(entry)) if entry else None
 
