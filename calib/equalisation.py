@@ -42,7 +42,7 @@ class _Classes(Generic[Item]):
 
 
 class Equalisation:
-    """A rescaling of channels: `factors` for any tensor's, and the `reach` of each quantised one."""
+    """A rescaling of channels: any tensor's `factors`, and each quantised one's `reach`."""
 
     def __init__(
         self, graph: ir.Graph, layers: list[Layer], quantised: list[Layer], statistics: Statistics

@@ -53,7 +53,7 @@ class Gate:
             raise DriftError(f"{where} the build draws a wrong picture ({drift})")
 
     def _at_full_size(self, pipeline: Pipeline, tile: Pixels) -> Drift:
-        """The drift on a full tile's first and last corner. FP32 on all of it could take minutes."""
+        """The drift on a full tile's first and last corner. All of it could take FP32 minutes."""
         info, side = pipeline.info, pipeline.largest.height
         frame = np.pad(tile, [(0, side), (0, side), (0, 0)], mode="symmetric")[:side, :side]
         results = pipeline.start_together([frame] * pipeline.largest.batch).result()

@@ -35,7 +35,7 @@ def empty_caches() -> Iterator[None]:
 def measure(
     contender: Contender, trial: Trial, sensor: Sensor | None, seconds: float, *, is_cold: bool
 ) -> tuple[Row, Pixels]:
-    """A contender's row, and its result on the checked part. `is_cold` says the caches are empty."""
+    """A contender's row, and its result on the checked part. `is_cold` means empty caches."""
     cold = warm = None
     if contender.name.startswith(OURS):
         began = time.perf_counter()

@@ -12,7 +12,7 @@ QUANTISING = ("QuantizeLinear", "DequantizeLinear")
 
 
 def retype(model: ir.Model, to: ir.DataType) -> None:
-    """Gives that float type to all that depends on the pixels. Arithmetic on sizes keeps its own."""
+    """Gives that float type to all that depends on the pixels, and not to arithmetic on sizes."""
     graph = model.graph
     if graph.inputs[0].dtype == to:
         return

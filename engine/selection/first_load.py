@@ -33,7 +33,7 @@ _REVISION = "2"
 
 
 class FirstLoadCheck:
-    """The check for one model and dtype of pixels. Its references serve every plan that is tried."""
+    """The check for one model and dtype of pixels. Its references serve every plan tried."""
 
     def __init__(self, model: Model, dtype: DType) -> None:
         self._model, self.dtype = model, dtype

@@ -17,7 +17,7 @@ class Int8Layers(NamedTuple):
 
     @classmethod
     def of(cls, layers: list[tuple[str, Any, Any]]) -> "Int8Layers | None":
-        """The counts, from each layer's kind, inputs and outputs. None if there is no convolution."""
+        """The counts, from each layer's kind, inputs and outputs. None with no convolution."""
         # Its graph compiler calls a convolution a correlation.
         convs = [ends for kind, *ends in layers if re.search("conv|correlation", kind, re.I)]
         marks = [["int8" in str(end).lower() for end in ends] for ends in convs]

@@ -41,10 +41,7 @@ def pixels_of(
 ) -> gl.shared_memory_descriptor:
     """A strip that starts at any pixel: the hardware swizzles by address, so a tap is an offset."""
     buffer, start = stage
-    if CHECKS_BOUNDS:
-        view = buffer.slice(FIRST, PIXELS)
-    else:
-        view = buffer.index(start + FIRST)
+    view = buffer.slice(FIRST, PIXELS) if CHECKS_BOUNDS else buffer.index(start + FIRST)
     if LAYOUT.rank == 4:  # as a tensor map's box
         strip = reinterpret(view, buffer.dtype, [1, 1, PIXELS, buffer.shape[1]], LAYOUT)
     else:
