@@ -77,7 +77,7 @@ def build(
                 return _judged(served, gate, gate.measure(served.pipeline))
     except TilesOverflowedError as error:  # in FP32 the gate has already run it
         raise DriftError(
-            f"the build overflows: FP16 overflow, as activations pass 65,504, rules out "
+            f"FP16 overflow (activations pass 65,504, and become infinity or NaN) rules out "
             f"{settings.precision}. Run the model as it is, and precision auto will take fp32"
         ) from error
 

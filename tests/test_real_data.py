@@ -33,7 +33,9 @@ def mean_psnr(model, truths):
     return np.mean([psnr(result, truth, border=4) for result, truth in pairs])
 
 
-@pytest.mark.parametrize(("model", "expected"), [("tiny", 27.15), ("compact", 27.41)])
+@pytest.mark.parametrize(
+    ("model", "expected"), [("nano", 26.95), ("tiny", 27.30), ("compact", 27.57)]
+)
 def test_the_published_quality(truths, model, expected):
     assert mean_psnr(model, truths) == pytest.approx(expected, abs=0.03)
 
@@ -66,6 +68,11 @@ def test_rrdb_wgan_builds_as_a_real_plan(real_data, rrdb_wgan, tmp_path, precisi
     result = run("rs-build", rrdb_wgan, "--precision", precision, *plan, *tiles, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "rrdb.plan").stat().st_size > 16_697_987  # a byte a weight
+    if precision == "int8":
+        assert (
+            "346 of 351 convolutions are quantised; the backend runs 346 in INT8" in result.stdout
+        )
+        assert "of those both read and write INT8" in result.stdout
 
 
 def test_rrdb_wgan_from_export_to_picture(truths, rrdb_wgan):
@@ -102,6 +109,15 @@ def test_cloud_gan_gives_nearly_the_same_mask_in_int8(real_data):
     ]
     exact, quick = (Engine("cloud_gan", backend="cpu", precision=p) for p in ("fp32", "int8"))
     assert np.mean([exact(scene) == quick(scene) for scene in scenes[::3]]) > 0.99
+
+
+def test_compact_holds_on_other_sites(real_data):
+    judge = UpscalerJudge(real_data / "survey/test/naip", None, 4, False, None)
+    judge.add("compact", Engine("compact"), lambda _: None)
+    found = judge.scores.assessments["compact"]
+    assert found.field_score == pytest.approx(1.40, abs=0.02)
+    assert found.bands["band 4"].gains["clean"].mean > 1.5
+    assert (found.shift <= 0.15, found.invented_stripe <= 2) == (True, True)
 
 
 def test_bicubic_scores_on_set5_as_it_is_published(real_data):

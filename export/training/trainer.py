@@ -171,7 +171,7 @@ class Trainer:
             return
         name = {"psnr": "PSNR", "iou": "IoU"}[self._validation.metric]
         self._say(f"validation {name} went from {self._start:.3f} at the start to {last:.3f}")
-        if last < self._start:
+        if last < self._start - self._validation.allowance / 5:  # less is only noise
             self._say(
                 "training made it worse: keep the weights that you started from, or try a lower "
                 "--rate, more --steps or more imagery"
@@ -194,7 +194,7 @@ class Trainer:
 
         before = score_at(0)
         for share in (*_BLENDS, 0):
-            if (after := score_at(share)).score >= before.score - validation.allowance:
+            if validation.is_as_faithful(after := score_at(share), before):
                 break
         self._write(blended, adversarial_share=str(share))
         self._say(

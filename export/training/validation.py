@@ -17,6 +17,7 @@ from rs_export.training.hardware import Hardware
 from rs_export.training.samples import Samples
 
 _BATCH = 8
+_SHIFT_ALLOWANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Scored:
     score: float
     outputs: Pixels  # 8-bit, bands last
     summary: str
+    shift: float = 0  # of local means, in levels
 
 
 class Validation:
@@ -58,7 +60,12 @@ class Validation:
             f"PSNR {scores.mean():.2f} dB ({gains.mean():+.3f} over bicubic: {by_kind}), "
             f"invented stripe {stripe:.1f}, shift {shift:.2f}"
         )
-        return Scored(float(scores.mean()), outputs, summary)
+        return Scored(float(scores.mean()), outputs, summary, float(shift))
+
+    def is_as_faithful(self, after: Scored, before: Scored) -> bool:
+        """Whether it has lost no more than the allowance, and keeps local means about as well."""
+        is_steady = after.shift <= before.shift + _SHIFT_ALLOWANCE
+        return is_steady and after.score >= before.score - self.allowance
 
     @torch.no_grad()
     def _draw(self, generator: Generator, inputs: Tensor) -> Pixels:

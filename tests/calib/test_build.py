@@ -7,12 +7,14 @@ from rs_calib.build import build
 from rs_calib.quantiser import Quantiser
 from rs_calib.serving import Settings
 from rs_calib.tiles import choose_tiles
-from rs_engine import DriftError, Engine
+from rs_engine import BackendError, DriftError, Engine
+from rs_engine.backends.fused.plan import compile_ahead
 from rs_engine.graph.nodes import add_constant, constant_of
 from rs_engine.models.files import READY_MODELS
 from rs_engine.pictures.patterns import generated_tiles
 from rs_engine.selection.drift import reference_pipeline
 from rs_engine.selection.loading import load_model
+from rs_engine.system import libraries
 from support import graphs
 from support.commands import assert_fails, run, without
 
@@ -35,7 +37,8 @@ def test_a_wrong_scale_is_stopped():
 def test_an_fp16_overflow_is_stopped_and_leaves_nothing(tmp_path):
     path = graphs.write(tmp_path, graphs.overflowing)
     assert_fails(
-        run("rs-build", path, "--precision", "fp16", *ON_CPU, cwd=tmp_path), "infinity or NaN"
+        run("rs-build", path, "--precision", "fp16", *ON_CPU, cwd=tmp_path),
+        "FP16 overflow (activations pass 65,504, and become infinity or NaN)",
     )
     assert list(tmp_path.iterdir()) == [path]
 
@@ -92,11 +95,24 @@ def test_a_plan_that_is_wrong_only_at_full_size_is_stopped_and_not_cached(
     assert set(empty_cache.iterdir()) == before
 
 
+@pytest.mark.slow
+def test_kernels_compiled_ahead_serve_where_there_is_no_triton(tmp_path, empty_cache, monkeypatch):
+    pytest.importorskip("triton")
+    path = graphs.write(tmp_path, graphs.small)
+    result = run("rs-build", path, "--backend", "fused", "--target", "sm87", cwd=tmp_path)
+    assert "10 kernels for sm87" in result.stdout, result.stderr
+    assert len(list(empty_cache.glob("*.keep"))) == 10
+    monkeypatch.setattr(libraries, "versions", lambda _: {})
+    assert compile_ahead(load_model(path), 87) == 10
+    with pytest.raises(BackendError, match="Triton is not installed"):
+        compile_ahead(load_model(path), 89)
+
+
 def test_a_build_leaves_the_plan_that_the_engine_will_want(fake_tensorrt, tmp_path, imagery):
     model = load_model(graphs.write(tmp_path, graphs.srvgg))
     result = build(model, Settings("int8", target=86, tile=1024), choose_tiles(imagery, model.info))
     (tmp_path / "built.onnx").write_bytes(result.model.to_bytes())
-    assert (result.int8_layers, fake_tensorrt.contexts) == (None, 0)
+    assert (result.int8_layers, result.int8_writers, fake_tensorrt.contexts) == (1, 0, 0)
     with Engine(tmp_path / "built.onnx", tile=1024) as engine:
         assert (engine.backend, engine.precision) == ("tensorrt", "int8")
     assert len(fake_tensorrt.builds) == 1

@@ -35,7 +35,7 @@ def as_batch(image):
     return torch.tensor(image[None]).permute(0, 3, 1, 2)
 
 
-@pytest.fixture(scope="module", params=[n for n in RECIPES if n not in ("compact", "tiny")])
+@pytest.fixture(scope="module", params=[n for n in RECIPES if n not in ("compact", "tiny", "nano")])
 def exported(request, tmp_path_factory):
     """Untrained, but with norms that do something and an output that the clamp leaves alone."""
     folder, generator = tmp_path_factory.mktemp(request.param), small_generator(request.param)
@@ -78,7 +78,7 @@ def test_the_engine_matches_pytorch_at_odd_sizes(exported):
 def test_the_fused_kernels_match_in_fp16_with_black_and_white(exported, fake_gpu, capability):
     """On Hopper, each worker has rows enough for its main loop to turn and its ring to wrap."""
     (generator, path), fake_gpu.capability, fake_gpu.multiprocessors = exported, capability, 1
-    if isinstance(generator, Fcn | Srgan | Vdsr) and capability < 90:  # too slow to interpret
+    if isinstance(generator, Fcn | Srgan | Vdsr) and capability < 90:  # slow, and alike
         assert lower(load_model(path)).steps
         half = reference_pipeline(load_model(path).changed(simulate_fp16))
         assert half.start(np.eye(8, dtype=np.uint8) * 255).result().std() > 1

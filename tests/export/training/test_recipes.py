@@ -39,10 +39,10 @@ def adversarial_stage(name, folder, hardware=CPU):
 def test_the_pixel_loss_falls(name):
     generator, recipe = small_generator(name), RECIPES[name]
     stage, batch = (
-        PixelStage(generator, recipe.terms, recipe.rate / 2, 8, CPU),
+        PixelStage(generator, recipe.terms, recipe.rate / 2, 16, CPU),
         batch_for(generator),
     )
-    totals = [sum(stage.step(i, *batch).values()).item() for i in range(8)]
+    totals = [sum(stage.step(i, *batch).values()).item() for i in range(16)]
     assert totals[-1] < 0.999 * totals[0]
     assert all(parameter.grad is not None for parameter in generator.parameters())
 

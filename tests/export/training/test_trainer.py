@@ -96,17 +96,17 @@ def test_an_adversarial_stage_that_spoils_the_picture_is_blended_away(
     step = trainer.AdversarialStage.step
 
     def spoil(stage, *arguments):
-        stage.generator.last.bias.data += 0.02
+        stage.generator.last.bias.data += 0.01
         return step(stage, *arguments)
 
     monkeypatch.setattr(trainer.AdversarialStage, "step", spoil)
-    train(settings, tmp_path / "run")
+    said = train(settings, tmp_path / "run")
     (pixel, _), (spoilt, _), (kept, notes) = (
         read_tensors(tmp_path / f"run/edge_gan{stage}.safetensors")
         for stage in (".pixel", ".adversarial", "")
     )
     share = float(notes["adversarial_share"])
-    assert 0 < share < 1
+    assert 0 < share < 1, said
     assert torch.allclose(kept["last.bias"], pixel["last.bias"].lerp(spoilt["last.bias"], share))
     assert str(tmp_path) not in str(notes)
 

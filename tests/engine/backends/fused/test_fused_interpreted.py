@@ -44,6 +44,13 @@ def test_a_trained_model_on_the_smallest_frames(fake_gpu, size, capability):
         assert largest_difference(engine(frame), reference(READY_MODELS["tiny"], frame)) < 0.9
 
 
+@pytest.mark.parametrize("model", ["nano", "tiny", "compact"])
+def test_the_ready_models_with_hoppers_main_loop_turning(fake_gpu, model):
+    fake_gpu.capability, fake_gpu.multiprocessors, frame = 90, 1, picture(20, 9)
+    with Engine(model, backend="fused") as engine:
+        assert psnr(engine(frame), np.rint(reference(READY_MODELS[model], frame))) > 58
+
+
 def test_strides_pooling_and_groups_in_a_batch(fake_gpu, tmp_path):
     path, frame = graphs.write(tmp_path, graphs.strided), picture(8, 12, bands=6)
     with Engine(path, backend="fused", tile=64) as engine:
