@@ -10,6 +10,9 @@ from rs_engine.errors import InputError
 Backend: TypeAlias = str  # "auto", or a name in selection.registry
 Precision: TypeAlias = Literal["auto", "fp32", "fp16", "bf16", "int8"]
 Codec: TypeAlias = Literal["deflate", "zstd", "lzw", "jpeg", "none"]
+PixelFormat: TypeAlias = Literal["rgb", "nv12", "i420"]
+Matrix: TypeAlias = Literal["bt601", "bt709", "bt2020"]
+ChromaLocation: TypeAlias = Literal["left", "center"]
 Devices: TypeAlias = int | Sequence[int] | Literal["all"] | None  # GPUs, by number
 
 READY_NAMES = ("compact", "tiny", "nano", "cloud_gan")
@@ -39,9 +42,16 @@ class EngineConfig:
     output_scale: int | None = None
     queue_size: int = 4  # frames waiting after `submit`
     drop_frames: bool = False  # whether a full queue drops its oldest frame, or blocks
+    pixel_format: PixelFormat = "rgb"  # of arrays in and out; the next three describe 4:2:0
+    matrix: Matrix = "bt709"
+    full_range: bool = False
+    chroma_location: ChromaLocation = "left"
 
     def __post_init__(self) -> None:
         check_choice(self.precision, get_args(Precision))
+        check_choice(self.pixel_format, get_args(PixelFormat))
+        check_choice(self.matrix, get_args(Matrix))
+        check_choice(self.chroma_location, get_args(ChromaLocation))
         if self.batch is not None and not 1 <= self.batch <= LARGEST_BATCH:
             raise InputError(f"a batch is from 1 to {LARGEST_BATCH} tiles, not {self.batch}")
         if not 1 <= self.slots <= _MOST_SLOTS:
