@@ -57,7 +57,8 @@ def reference_pipeline(model: Model) -> Pipeline:
     from rs_engine.graph.simulation import simulate_int8  # late, as it imports ONNX
 
     exact = model.changed(simulate_int8) if model.precision == "int8" else model
-    return Pipeline(HostRunner(CpuPlan(exact, "fp32")), model.info, budget.on_cpu(model.info))
+    runner = HostRunner(CpuPlan(exact, "fp32"), model.info)
+    return Pipeline(runner, model.info, budget.on_cpu(model.info))
 
 
 def simulated_pipeline(model: Model) -> Pipeline:

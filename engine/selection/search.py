@@ -151,7 +151,7 @@ class Search:
         runner: Runner = (
             DeviceRunner(gpu, candidate.open, info, config.slots, config.memory_limit)
             if gpu
-            else HostRunner(candidate.open())
+            else HostRunner(candidate.open(), self._model.info)
         )
         pipeline = Pipeline(runner, info, request.largest)
         self._checks[runner] = check = partial(_require, candidate, pipeline, gpu)
