@@ -1,6 +1,7 @@
 """The runtime's public face."""
 
 import logging
+import os
 import time
 import weakref
 from collections.abc import Iterable, Iterator
@@ -16,9 +17,9 @@ from numpy.typing import DTypeLike
 
 from rs_engine.config import DEFAULT_MODEL, EngineConfig, FileOptions
 from rs_engine.cuda.arrays import is_on_gpu
-from rs_engine.errors import InputError
+from rs_engine.errors import BackendError, InputError
 from rs_engine.files.jobs.requests import Models, OpenModel
-from rs_engine.models.conventions import with_conventions
+from rs_engine.models.conventions import with_conventions, with_pixel_format
 from rs_engine.pictures.clouds import as_mask
 from rs_engine.pipeline.frames import Roi, check_frame, check_out, region_of, size_of
 from rs_engine.pipeline.gpu_frames import start_on_gpu
@@ -26,6 +27,7 @@ from rs_engine.pipeline.pending import Pending, in_order
 from rs_engine.pipeline.pipeline import Pipeline, Progress
 from rs_engine.pipeline.stats import Meter, Stats
 from rs_engine.pipeline.submission import Queue, Submitted
+from rs_engine.pipeline.yuv_frames import start_yuv
 from rs_engine.pixels import Pixels
 from rs_engine.selection.loading import load_model
 from rs_engine.selection.opening import open_pipeline
@@ -50,17 +52,23 @@ class Engine:
         self.config = config = replace(given, **settings)
         source = load_model(config.model, config.precision)
         loaded = with_conventions(source, bgr=config.bgr, output_scale=config.output_scale)
-        self.backend, self.pipeline = open_pipeline(loaded, config)
+        # A 4:2:0 pipeline's pixels are squares of two by two of the caller's.
+        unit = 1 if config.pixel_format == "rgb" else 2
+        self.backend, self.pipeline = open_pipeline(
+            with_pixel_format(loaded, config),
+            replace(config, tile=config.tile and config.tile // unit),
+        )
         self.runner, self._meter = self.pipeline.runner, Meter()
         self._queue = Queue(config.queue_size, self.runner.depth, config.drop_frames, self._meter)
         resources = ExitStack()
         resources.callback(self.pipeline.close)
         resources.callback(self._queue.close)
-        self._close = weakref.finalize(self, resources.close)
+        self._process = os.getpid()
+        self._close = weakref.finalize(self, _close_in, self._process, resources)
         self.info, self.precision = loaded.info, self.runner.precision
-        self.tile = max(self.pipeline.largest[1:])
+        self.tile = unit * max(self.pipeline.largest[1:])
         for_files = replace(self.pipeline, reverses_bands=config.bgr)
-        self.opened = OpenModel(for_files, Path(config.model).name, source.digest)
+        self._opened = OpenModel(for_files, Path(config.model).name, source.digest)
         _log.info("%s", self)
 
     def __call__(
@@ -72,6 +80,8 @@ class Engine:
         stream: Any = None,
     ) -> Pixels:
         """(H, W, C) or (H, W) in; `info.scale` times that size out, in the same dtype and units.
+
+        With a 4:2:0 `pixel_format`, frames are (H * 3 / 2, W) in and out.
 
         `roi` is the left, top, width and height of the only part wanted. A GPU array gives one
         of its own kind, ordered on `stream`. A cloud model gives an (H, W) mask, 1 for cloud.
@@ -97,6 +107,7 @@ class Engine:
 
         If the queue is full it waits or, with `drop_frames`, drops the oldest frame in it.
         """
+        self._check_process()
         start = partial(self._start, time.perf_counter())
         if is_on_gpu(frame) or is_on_gpu(out):
             pending = start(frame, out, roi, stream)  # here, in its place on the caller's stream
@@ -109,12 +120,21 @@ class Engine:
         self, height: int, width: int, *, dtype: DTypeLike = np.uint8, roi: Roi | None = None
     ) -> None:
         """Allocates, compiles and captures all that frames of this size need."""
-        if min(height, width) < 1:
-            raise InputError(f"a frame is not {width} x {height}")
-        blank = np.zeros((height, width, self.info.bands), dtype)
-        starts = self.runner.starts_to_warm
-        for pending in [self.pipeline.start(blank, roi=roi) for _ in range(starts)]:
+        is_rgb = self.config.pixel_format == "rgb"
+        if min(height, width) < 1 or (height % 2 and not is_rgb):
+            raise InputError(f"a frame in {self.config.pixel_format} is not {width} x {height}")
+        shape = (height, width, self.info.bands) if is_rgb else (height * 3 // 2, width)
+        blank, starts = np.zeros(shape, dtype), self.runner.starts_to_warm
+        for pending in [self._pending(blank, None, roi, None) for _ in range(starts)]:
             pending.result()
+
+    @property
+    def opened(self) -> OpenModel:
+        """The model as file jobs use it."""
+        self._check_process()
+        if self.config.pixel_format != "rgb":
+            raise InputError("pixel_format is for video frames: open another engine for files")
+        return self._opened
 
     @property
     def stats(self) -> Stats:
@@ -158,13 +178,24 @@ class Engine:
     def _start(
         self, since: float, frame: Any, out: Any, roi: Roi | None, stream: Any
     ) -> Pending[Pixels]:
-        if is_on_gpu(frame) or is_on_gpu(out):
-            pending = start_on_gpu(self.pipeline, frame, out, roi, stream)
-        elif self.info.task == "clouds":
-            pending = _start_mask(self.pipeline, frame, out, roi)
-        else:
-            pending = self.pipeline.start(frame, roi=roi, out=out)
+        pending = self._pending(frame, out, roi, stream)
         return pending.then(partial(self._counted, since))  # which also keeps the engine alive
+
+    def _pending(self, frame: Any, out: Any, roi: Roi | None, stream: Any) -> Pending[Pixels]:
+        self._check_process()
+        if self.config.pixel_format != "rgb":
+            return start_yuv(self.pipeline, self.config.pixel_format, frame, out, roi, stream)
+        if is_on_gpu(frame) or is_on_gpu(out):
+            return start_on_gpu(self.pipeline, frame, out, roi, stream)
+        if self.info.task == "clouds":
+            return _start_mask(self.pipeline, frame, out, roi)
+        return self.pipeline.start(frame, roi=roi, out=out)
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            raise BackendError(
+                "an engine's threads and GPU context do not survive a fork: open it in the child"
+            )
 
     def _counted(self, since: float, result: Pixels) -> Pixels:
         self._meter.finished(time.perf_counter() - since)
@@ -179,9 +210,15 @@ class Engine:
     def __str__(self) -> str:
         job = f" x{self.info.scale}" if self.info.task == "upscale" else ""
         return (
-            f"{self.opened.name}{job} on {self.runner.device_name}: "
+            f"{self._opened.name}{job} on {self.runner.device_name}: "
             f"backend {self.backend}, {self.precision}, tiles up to {self.tile} px"
         )
+
+
+def _close_in(process: int, resources: ExitStack) -> None:
+    """A forked child holds a copy, whose threads and device are still the parent's."""
+    if os.getpid() == process:
+        resources.close()
 
 
 def _start_mask(

@@ -1,6 +1,7 @@
 """Wraps a graph so that it takes and gives pixels as callers hold them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx_ir as ir
@@ -10,6 +11,7 @@ from rs_engine.graph.info import ModelInfo
 from rs_engine.graph.levels import convolve_whole_levels
 from rs_engine.graph.names import IMAGE, RESULT, STATUS
 from rs_engine.graph.nodes import Writer
+from rs_engine.graph.planar import planes_of
 from rs_engine.graph.precision import FLOAT, retype
 from rs_engine.graph.shuffle import remove_final_shuffle
 from rs_engine.graph.skip import EXACT_WHITE, add_in_fp32, input_skip, move_white
@@ -54,7 +56,10 @@ def _wrap_input(
     x = writer.op("Cast", image, to=FLOAT)
     x = writer.op("Mul", x, (white - black) / (255 if pixels == _BYTES else 1))
     x = writer.op("Add", x, black) if black else x
-    x = x if info.channels_last else writer.op("Transpose", x, perm=[0, 3, 1, 2])
+    if planes := planes_of(info):
+        x = _from_planes(writer, x, planes)
+    elif not info.channels_last:
+        x = writer.op("Transpose", x, perm=[0, 3, 1, 2])
     graph.inputs[0].replace_all_uses_with(writer.op("Cast", x, to=floats))
     graph.inputs[0] = image
     writer.insert_before(graph[0])
@@ -78,7 +83,9 @@ def _wrap_output(
         full = 255 if pixels == _BYTES else 1
         y = writer.op("Clip", writer.op("Mul", y, full / (white - black)), 0, full)
         y = writer.op("Round", y) if pixels == _BYTES else y
-    if shuffle > 1:
+    if planes := planes_of(info):
+        y = _to_planes(writer, y, shuffle, planes)
+    elif shuffle > 1:
         y = _shuffled(writer, y, shuffle)
     elif not info.channels_last:
         y = writer.op("Transpose", y, perm=[0, 2, 3, 1])
@@ -92,14 +99,47 @@ def _wrap_output(
 
 def _shuffled(writer: Writer, blocks: ir.Value, factor: int) -> ir.Value:
     """From channels-first blocks to channels-last pixels, in one pass."""
-    sizes = writer.op("Shape", blocks)
-
-    def reshape(value: ir.Value, axes: list[int], times: list[int], plus: list[int]) -> ir.Value:
-        size = sizes
-        for kind, operand in (("Gather", axes), ("Mul", times), ("Add", plus)):
-            size = writer.op(kind, size, writer.constant(operand, np.int64))
-        return writer.op("Reshape", value, size)
-
+    reshape = partial(_reshaped, writer, writer.op("Shape", blocks))
     rows = reshape(blocks, [0, 0, 0, 2, 3], [1, 0, 0, 1, 1], [0, factor, -1, 0, 0])
     pixels = writer.op("Transpose", rows, perm=[0, 3, 1, 4, 2])
     return reshape(pixels, [0, 2, 3, 0], [1, factor, factor, 0], [0, 0, 0, -1])
+
+
+def _from_planes(writer: Writer, image: ir.Value, planes: list[slice]) -> ir.Value:
+    """From each tile's planes, one after another, to channels-first."""
+    reshape, pieces = partial(_reshaped, writer, writer.op("Shape", image)), []
+    runs = reshape(image, [0, 3, 1, 2], [1] * 4, [0] * 4)
+    for bands in planes:
+        ends = (writer.constant([n], np.int64) for n in (bands.start, bands.stop, 1))
+        count = bands.stop - bands.start
+        plane = reshape(
+            writer.op("Slice", runs, *ends), [0, 1, 2, 0], [1, 1, 1, 0], [0, 0, 0, count]
+        )
+        pieces.append(writer.op("Transpose", plane, perm=[0, 3, 1, 2]))
+    return writer.concatenate(pieces)
+
+
+def _to_planes(writer: Writer, blocks: ir.Value, factor: int, planes: list[slice]) -> ir.Value:
+    """From channels-first blocks to each tile's planes, in the shape of interleaved pixels."""
+    reshape, pieces = partial(_reshaped, writer, writer.op("Shape", blocks)), []
+    total = planes[-1].stop
+    for bands in planes:
+        channels = np.arange(factor**2 * total).reshape(-1, total)[:, bands].ravel()
+        own = writer.op("Gather", blocks, writer.constant(channels, np.int64), axis=1)
+        pieces.append(reshape(_shuffled(writer, own, factor), [0, 0], [1, 0], [0, -1]))
+    joined = writer.concatenate(pieces)
+    return reshape(joined, [0, 2, 3, 0], [1, factor, factor, 0], [0, 0, 0, total])
+
+
+def _reshaped(
+    writer: Writer,
+    sizes: ir.Value,
+    value: ir.Value,
+    axes: list[int],
+    times: list[int],
+    plus: list[int],
+) -> ir.Value:
+    """To `sizes[axes] * times + plus`."""
+    for kind, operand in (("Gather", axes), ("Mul", times), ("Add", plus)):
+        sizes = writer.op(kind, sizes, writer.constant(operand, np.int64))
+    return writer.op("Reshape", value, sizes)

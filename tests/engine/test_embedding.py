@@ -1,10 +1,12 @@
 import asyncio
+import os
 import subprocess
 import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import TimeoutError as Timeout
+from dataclasses import FrozenInstanceError
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from PIL import Image
 
 from rs_engine import BackendError, DroppedError, Engine, InputError, OutputError
 from rs_engine.backends.cpu import CpuPlan
+from rs_engine.config import EngineConfig
 from rs_engine.pictures.metrics import psnr
 from support import graphs
 from support.graphs import largest_difference, picture
@@ -177,3 +180,33 @@ assert settings() == before
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+
+
+def test_keywords_and_a_config_are_the_same_settings(doubler):
+    config = EngineConfig("tiny", backend="cpu", precision="fp32")
+    assert Engine(config, output_scale=2).config == doubler.config
+    with pytest.raises(FrozenInstanceError):
+        doubler.config.bgr = True
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_forked_child_is_told_to_open_its_own_engine():
+    script = """
+import os, signal, sys, numpy, rs_engine
+frame, engine = numpy.zeros((8, 8, 3), "uint8"), rs_engine.Engine("tiny", backend="cpu")
+engine.submit(frame).result()
+if os.fork() == 0:
+    signal.alarm(60)
+    for use in (engine, engine.submit, lambda _: engine.warmup(8, 8), lambda _: engine.opened):
+        try:
+            use(frame)
+        except rs_engine.BackendError as error:
+            print(error)
+    engine.close()
+    print(rs_engine.Engine("tiny", backend="cpu").submit(frame).result().shape, flush=True)
+    os._exit(0)
+assert os.wait()[1] == 0 and engine(frame).shape == (32, 32, 3)
+"""
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
+    assert (said.count(b"open it in the child"), said.split(b"\n")[-2]) == (4, b"(32, 32, 3)")

@@ -33,8 +33,7 @@ _TOO_DEMANDING = {
 
 def room(network: Network, layout: ScratchLayout) -> int:
     """The most bytes that any argument spans in a trial: planes, weights or the picture."""
-    last = network.steps[-1]
-    assert isinstance(last, Conv)
+    last = next(step for step in reversed(network.steps) if isinstance(step, Conv))
     picture = 4 * last.outputs[0].channels * TRIAL.scaled(last.outputs[0].scale).pixels
     weights = max(step.weight.nbytes for step in network.steps if isinstance(step, Conv))
     return max(layout.bytes_for(TRIAL), picture, weights)

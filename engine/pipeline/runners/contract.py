@@ -18,7 +18,7 @@ Allocate: TypeAlias = Callable[[tuple[int, ...], DType], Pixels]
 class Tile(NamedTuple):
     """One tile: `target` receives the part `crop` of the upscaled `source`.
 
-    For a GPU's runner, either may be a DeviceArray.
+    For a GPU's runner, either may be a DeviceArray. For a planar model, either may be Planes.
     """
 
     source: Pixels

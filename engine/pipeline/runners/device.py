@@ -15,6 +15,8 @@ from rs_engine.cuda.result_pool import ResultPool
 from rs_engine.cuda.stream import Event, Stream
 from rs_engine.errors import BackendError
 from rs_engine.graph.info import ModelInfo
+from rs_engine.pipeline.frames import has_packed_rows
+from rs_engine.pipeline.planes import Planes
 from rs_engine.pipeline.runners.contract import InFlight, Tile, TilesOverflowedError, shape_of
 from rs_engine.pipeline.runners.pace import Pace
 from rs_engine.pipeline.runners.slot import Job, Slot, Stage
@@ -35,7 +37,7 @@ class DeviceRunner:
         pinned_limit: int | None = None,
     ) -> None:
         self.device_name, self._device, self.depth = device.name, device, slots
-        self.starts_to_warm = slots + 1
+        self.starts_to_warm, self._info = slots + 1, info
         self._pace, self._recent = Pace(), deque[tuple[Shape, DType]](maxlen=MOST_GRAPHS)
         # One thread at a time starts a batch. The plan's own lock is not held while it waits.
         self._turn, self._lock = threading.RLock(), threading.Lock()
@@ -128,8 +130,11 @@ class DeviceRunner:
                 self._finish_all()
 
     def _job(self, batch: Sequence[Tile]) -> Job:
-        targets: list[Pixels | DeviceArray] = [tile.target for tile in batch]
-        pinned = all(isinstance(t, DeviceArray) or self.pool.holds(t) for t in targets)
+        targets = [plane for tile in batch for plane in Planes.of(tile.target, self._info).arrays]
+        pinned = all(
+            isinstance(t, DeviceArray) or (self.pool.holds(t) and has_packed_rows(t))
+            for t in targets
+        )
         return Job(batch, shape_of(batch), batch[0].source.dtype, pinned)
 
     def _finish(self, slot: Slot, only: Job | None = None) -> None:

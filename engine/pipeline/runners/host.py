@@ -9,7 +9,15 @@ import numpy as np
 
 from rs_engine.backends.contract import HostPlan
 from rs_engine.errors import BackendError
-from rs_engine.pipeline.runners.contract import InFlight, Tile, TilesOverflowedError, with_sources
+from rs_engine.graph.info import ModelInfo
+from rs_engine.pipeline.planes import Planes, stage, unstaged
+from rs_engine.pipeline.runners.contract import (
+    InFlight,
+    Tile,
+    TilesOverflowedError,
+    shape_of,
+    with_sources,
+)
 from rs_engine.pixels import DType, Pixels
 
 
@@ -17,8 +25,8 @@ class HostRunner:
     device_name = "the CPU"
     depth = starts_to_warm = 1
 
-    def __init__(self, plan: HostPlan) -> None:
-        self.precision = plan.precision
+    def __init__(self, plan: HostPlan, info: ModelInfo) -> None:
+        self.precision, self._info = plan.precision, info
         self._plan: HostPlan | None = plan
         self._lock = threading.Lock()
 
@@ -33,13 +41,16 @@ class HostRunner:
         return np.empty(shape, dtype)
 
     def start(self, batch: Sequence[Tile]) -> InFlight:
-        sources = np.array([tile.source for tile in batch], order="C")
+        info = self._info
+        sources = np.empty((*shape_of(batch), info.bands), batch[0].source.dtype)
+        stage([tile.source for tile in batch], sources, info)
         with self.using_plan() as plan:
             results, status = plan.run(sources)
             if not math.isfinite(status):
-                return InFlight(TilesOverflowedError(self.precision, with_sources(batch, sources)))
+                again = with_sources(batch, unstaged(sources, info))
+                return InFlight(TilesOverflowedError(self.precision, again))
             for tile, result in zip(batch, results, strict=True):
-                tile.target[:] = result[tile.crop]
+                Planes.of(tile.target, info)[:] = Planes.in_plan(result, info)[tile.crop]
         return InFlight()
 
     def close(self) -> None:

@@ -15,6 +15,8 @@ from rs_engine.cuda.arrays import DeviceArray
 from rs_engine.cuda.memory import DeviceMemory, PinnedMemory
 from rs_engine.cuda.stream import Event, Graph, Rows, Stream
 from rs_engine.graph.info import ModelInfo
+from rs_engine.pipeline.frames import has_packed_rows
+from rs_engine.pipeline.planes import Planes, stage, unstaged
 from rs_engine.pipeline.runners.contract import Tile, with_sources
 from rs_engine.pixels import DType, Pixels, Shape
 
@@ -105,8 +107,9 @@ class Slot:
             self._download(job)
         self.stream.synchronise()
         if not math.isfinite(self._staged_status.view(_STATUS_BYTES).view(np.float32)[0]):
-            on_host = all(isinstance(x, np.ndarray) for tile in job.tiles for x in tile[:2])
-            job.overflowed = with_sources(job.tiles, self._staged(job).copy()) if on_host else ()
+            job.overflowed = ()
+            if not any(self._is_on_device(x) for tile in job.tiles for x in tile[:2]):
+                job.overflowed = with_sources(job.tiles, unstaged(self._staged(job), self._info))
         seconds = self.computed.seconds_since(self._began)
         job.tiles, job.work, self.job = (), None, None
         return seconds
@@ -138,17 +141,20 @@ class Slot:
         return enqueue
 
     def _upload(self, job: Job, size: int) -> None:
-        sources: list[Pixels | DeviceArray] = [tile.source for tile in job.tiles]
-        if isinstance(sources[0], DeviceArray):
-            width = size // job.shape.batch // job.shape.height
-            for i, source in enumerate(sources):
-                target = Rows("DEVICE", self._image.address + i * width * job.shape.height, width)
-                self.stream.copy_rows(target, Rows.of(source), width, job.shape.height)
+        sources = [tile.source for tile in job.tiles]
+        if self._is_on_device(sources[0]):
+            address, height = self._image.address, job.shape.height
+            for plane in (p for source in sources for p in Planes.of(source, self._info).arrays):
+                width = job.shape.width * plane.shape[2] * job.dtype.itemsize
+                self.stream.copy_rows(Rows("DEVICE", address, width), Rows.of(plane), width, height)
+                address += width * height
             return
         self._staged_image.reserve(size)
-        for tile, source in zip(self._staged(job), sources, strict=True):
-            tile[:] = source
+        stage(sources, self._staged(job), self._info)
         self._send(job)
+
+    def _is_on_device(self, picture: object) -> bool:
+        return isinstance(Planes.of(picture, self._info).arrays[0], DeviceArray)
 
     def _staged(self, job: Job) -> Pixels:
         size = job.shape.pixels * self._info.bands * job.dtype.itemsize
@@ -160,10 +166,20 @@ class Slot:
     def _download(self, job: Job) -> None:
         """Crops the halos on the way, straight into the caller's array."""
         _, height, width = job.shape.scaled(self._info.scale)
-        pixel = self._info.output_bands * job.dtype.itemsize
-        for i, (_, target, (rows, columns)) in enumerate(job.tiles):
-            first = (i * height + rows.start) * width + columns.start
-            self.stream.download(target, self._result.address + first * pixel, width * pixel)
+        address = self._result.address
+        for _, target, (rows, columns) in job.tiles:
+            for plane in Planes.of(target, self._info).arrays:
+                pixel = plane.shape[2] * job.dtype.itemsize
+                first = address + (rows.start * width + columns.start) * pixel
+                address += height * width * pixel
+                if has_packed_rows(plane):
+                    self.stream.download(plane, first, width * pixel)
+                    continue
+                # Some bands of an interleaved array, as the first-load check gives a planar model.
+                packed = np.empty(plane.shape, job.dtype)
+                self.stream.download(packed, first, width * pixel)
+                self.stream.synchronise()
+                plane[:] = packed
 
     def _keep_graphs(self, most: int) -> None:
         while len(self._graphs) > most:

@@ -1,14 +1,19 @@
 """Frames that stay on the GPU, against the fake driver."""
 
 import runpy
+import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from rs_engine import Engine, EngineError, InputError
+from rs_engine import Engine, EngineError, InputError, NumericError
 from rs_engine.models.files import READY_MODELS
+from rs_engine.pipeline.pending import Pending
+from rs_engine.pipeline.pipeline import Pipeline
+from rs_engine.pipeline.submission import Queue
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 
@@ -119,3 +124,53 @@ def test_after_a_warmup_a_frame_allocates_and_captures_nothing(fake_gpu, path):
         new = set(fake_gpu.calls - before)
     assert "cuGraphLaunch" in new
     assert not new & {"cuMemAlloc", "cuMemHostAlloc", "cuGraphInstantiate"}
+
+
+def test_a_torch_tensor_is_ordered_on_torchs_current_stream(host, path, monkeypatch):
+    cuda = SimpleNamespace(current_stream=lambda _: SimpleNamespace(cuda_stream=host.stream))
+    frame = host.DlPackArray(FRAME.shape, np.uint8)
+    out = host.DlPackArray((20, 36, 3), np.uint8)
+    frame.device = out.device = "cuda:0"
+    with Engine(path, backend="fused") as engine, monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=host.DlPackArray, cuda=cuda))
+        patch.setattr(Pending, "wait", lambda _: None)  # only the stream may keep the order
+        frame.set_async(FRAME)
+        engine.submit(frame, out=out)
+        result = out.get_async()
+        host.synchronise()
+    assert largest_difference(result, reference(path, FRAME)) < 0.9
+
+
+def test_a_dlpack_array_with_no_known_stream_is_ready_when_submit_returns(host, path, monkeypatch):
+    frame = host.DlPackArray(FRAME.shape, np.uint8)
+    out = host.DlPackArray((20, 36, 3), np.uint8)
+    frame.set_async(FRAME)
+    monkeypatch.setattr(Queue, "put", lambda *_, **__: None)  # no other thread will wait for it
+    with Engine(path, backend="fused") as engine:
+        engine.submit(frame, out=out)
+        assert largest_difference(out.pixels(), reference(path, FRAME)) < 0.9
+
+
+@pytest.mark.slow
+def test_overflow_is_run_again_for_host_arrays_and_raised_for_gpu_ones(host, tmp_path):
+    path, frame = graphs.write(tmp_path, graphs.overflowing), host.GpuArray(FRAME.shape, np.uint8)
+    frame.set_async(FRAME)
+    with Engine(path) as engine:
+        assert engine.precision == "fp16"
+        assert largest_difference(engine(FRAME), reference(path, FRAME)) < 0.9
+        with pytest.raises(NumericError, match="FP16 overflow"):
+            engine(frame, stream=host.stream)
+
+
+def test_a_frame_that_has_failed_writes_no_more_to_out(fake_gpu):
+    from support import doubling
+
+    frame, out = np.ones((32, 140, 3), np.uint8), np.zeros((64, 280, 3), np.uint8)
+    frame[:, :32] = doubling.POISON  # the first of its five tiles
+    pipeline = Pipeline(doubling.open_runner(fake_gpu), doubling.INFO, doubling.TILE)
+    with closing(pipeline):
+        with pytest.raises(NumericError):
+            pipeline.start(frame, out=out).result()
+        out.fill(0)
+        pipeline.start(np.ones_like(frame)).result()
+    assert not out.any()

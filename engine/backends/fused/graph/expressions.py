@@ -19,6 +19,7 @@ from rs_engine.backends.fused.graph.network import (
     Plane,
     Pointwise,
     Step,
+    WritePlanar,
 )
 from rs_engine.errors import BackendError
 from rs_engine.graph.nodes import block_order
@@ -221,14 +222,27 @@ class Builder:
             tensor = self._copy(self._plain(self.store(tensor)))
         blocks = self._in_int8_if_possible(replace(tensor, shuffle=1))
         last = _conv(blocks, 0, Plane(blocks.channels, blocks.scale), (0, 0))
-        last = replace(last, draws=tensor.shuffle)
-        read = {*last.planes, *(p for step in self._steps for p in step.planes[:-1])}
+        return self._ending_in([replace(last, draws=tensor.shuffle)])
+
+    def finish_planar(self, tensor: Tensor, planar: list[slice]) -> Network:
+        """For a result that lies in several planes. Writing them does a last shuffle."""
+        shuffle = 1
+        if isinstance(tensor, Deferred) and not _terms(tensor) and len(tensor.weight) <= _WIDEST:
+            tensor, shuffle = replace(tensor, shuffle=1), tensor.shuffle
+        (blocks,) = self._plain(self.store(tensor)).planes
+        network = self._ending_in([WritePlanar(blocks, shuffle, bands) for bands in planar])
+        return replace(network, planar=tuple(planar))
+
+    def _ending_in(self, last: list[Step]) -> Network:
+        """Leaves out what nothing reads."""
+        read = {p for step in last for p in step.planes}
+        read |= {p for step in self._steps for p in step.planes[:-1]}
         steps: list[Step] = []
         for step in self._steps:
             forms = (step.planes[-1], *self._int8_twins[step.planes[-1]].values())
             if outputs := tuple(plane for plane in forms if plane in read):
                 steps.append(replace(step, outputs=outputs) if isinstance(step, Conv) else step)
-        return Network(self.image.planes[0], (*steps, last), self._int8_layers)
+        return Network(self.image.planes[0], (*steps, *last), self._int8_layers)
 
     def _in_int8_if_possible(self, deferred: Deferred) -> Deferred:
         """Reads INT8 twins of the sources, which their producers will write as well or instead."""

@@ -9,19 +9,20 @@ from rs_engine.backends.fused.graph.expressions import Builder, Stored, Tensor
 from rs_engine.backends.fused.graph.network import PLANE_WIDTHS, Floats, Network
 from rs_engine.errors import BackendError
 from rs_engine.graph.nodes import constant_of, options_of, repeat_factor
+from rs_engine.graph.planar import WHITE, planes_of
 from rs_engine.graph.precision import QUANTISING
 from rs_engine.models.model import Model
 
 
 def lower(model: Model) -> Network:
     info = model.info
-    if info.channels_last or info.value_range != (0, 1):
+    if info.channels_last or info.value_range != (0, WHITE if planes_of(info) else 1):
         raise BackendError("its input is not channels-first in [0, 1]")
     if max(info.bands, info.output_bands) > PLANE_WIDTHS[-1]:
         raise BackendError(f"it has more than {PLANE_WIDTHS[-1]} bands")
     graph = model.editable().graph
     fold_band_order(graph)
-    network = _Lowering(graph, info.bands).run()
+    network = _Lowering(graph, info.bands).run(planes_of(info))
     if info.size_multiple % network.grain:
         raise BackendError(f"its strides need sizes that are multiples of {network.grain}")
     return network
@@ -35,7 +36,7 @@ class _Lowering:
         self._folded: dict[ir.Value | None, Floats] = {}
         self._quanta: dict[ir.Value | None, Floats] = {}
 
-    def run(self) -> Network:
+    def run(self, planar: list[slice]) -> Network:
         for node in self._graph:
             if node.op_type == "Constant":
                 continue
@@ -46,7 +47,10 @@ class _Lowering:
             self._tensors[output] = (
                 self._builder.store(tensor) if len(output.uses()) > 1 else tensor
             )
-        return self._builder.finish(self._tensors[self._graph.outputs[0]])
+        result = self._tensors[self._graph.outputs[0]]
+        return (
+            self._builder.finish_planar(result, planar) if planar else self._builder.finish(result)
+        )
 
     def _apply(self, node: ir.Node) -> Tensor:
         builder = self._builder

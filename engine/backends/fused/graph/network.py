@@ -130,7 +130,20 @@ class MaxPool:
         return self.source, self.output
 
 
-Step: TypeAlias = Conv | Pointwise | MaxPool
+@dataclass(frozen=True)
+class WritePlanar:
+    """One launch, which ends a planar model. Each source pixel is a block of the caller's."""
+
+    source: Plane
+    shuffle: int  # the block's side
+    bands: slice  # those of the caller's plane that it fills
+
+    @property
+    def planes(self) -> tuple[Plane, ...]:
+        return (self.source,)
+
+
+Step: TypeAlias = Conv | Pointwise | MaxPool | WritePlanar
 
 
 @dataclass(frozen=True)
@@ -138,6 +151,7 @@ class Network:
     image: Plane
     steps: tuple[Step, ...]
     int8_layers: int
+    planar: tuple[slice, ...] = ()  # the bands of each of the caller's planes, if it has several
 
     @property
     def grain(self) -> int:

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from rs_engine.backends.fused.graph.network import MaxPool, Network, Pointwise, Step
+from rs_engine.backends.fused.graph.network import MaxPool, Network, Pointwise, Step, WritePlanar
 from rs_engine.backends.fused.launch.contract import Launch
 from rs_engine.backends.fused.launch.hopper import HopperLaunch
 from rs_engine.backends.fused.launch.plain import PointwiseLaunch, PoolLaunch, ReadLaunch
+from rs_engine.backends.fused.launch.planar import ReadPlanarLaunch, WritePlanarLaunch
 from rs_engine.backends.fused.launch.portable import SETTINGS, PortableLaunch
 from rs_engine.cuda.context import HOPPER, Device
 from rs_engine.pixels import DType
@@ -38,6 +39,8 @@ def launches_for(
             return [PointwiseLaunch(step)]
         if isinstance(step, MaxPool):
             return [PoolLaunch(step)]
+        if isinstance(step, WritePlanar):
+            return [WritePlanarLaunch(step, dtype)]
         if device.capability != HOPPER:
             return [PortableLaunch(step, dtype, setting) for setting in SETTINGS]
         if step.is_plain and kernels.hopper:
@@ -46,4 +49,5 @@ def launches_for(
         return [PortableLaunch(step, dtype, SETTINGS[0])]
 
     steps = (launches(number, step) for number, step in enumerate(network.steps))
-    return [[ReadLaunch(network.image, dtype)], *steps]
+    read = ReadPlanarLaunch(network, dtype) if network.planar else ReadLaunch(network.image, dtype)
+    return [[read], *steps]
