@@ -1,8 +1,11 @@
 """Makes and reads small videos, and runs rs-stream in this process or beside it."""
 
+import random
 import signal
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -11,6 +14,7 @@ import numpy as np
 
 from rs_engine.cli import stream as cli
 
+CAUGHT = ("SIGINT", "SIGTERM", "SIGHUP")
 TICK = Fraction(1, 1000)
 TIMES = [1000, 1040, 1050, 1200, 1233, 1700, 1701, 1800]
 
@@ -93,7 +97,9 @@ def read(path):
 
 
 def stream(*arguments):
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {
+        number: signal.getsignal(number) for number in signal.Signals if number.name in CAUGHT
+    }
     try:
         return cli.app([*map(str, arguments), "--model", "tiny"], standalone_mode=False)
     finally:
@@ -105,3 +111,41 @@ def streaming(*arguments, before=""):
     script = f"{before}\nfrom rs_engine.cli.stream import main; main()"
     command = [sys.executable, "-u", "-c", script, *map(str, arguments), "--model", "tiny"]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+class Wire:
+    """A file that sends what is written to it, and may lose some."""
+
+    def __init__(self, send, loss):
+        self._send, self._loss, self._random = send, loss, random.Random(0)
+
+    def write(self, data):
+        for first in range(0, len(data), 1316):
+            if self._random.random() >= self._loss:
+                self._send(data[first : first + 1316])
+
+
+@contextmanager
+def sending(send, number, size=(32, 48), loss=0.0):
+    """Frames of one number, each with a KLV packet, from a clock that starts at zero."""
+    done = threading.Event()
+
+    def work():
+        with (
+            suppress(OSError),
+            av.open(Wire(send, loss), "w", "mpegts", options={"flush_packets": "1"}) as out,
+        ):
+            video = add_video(out, *size, options={"tune": "zerolatency", "g": "5"})
+            klv, i = out.add_data_stream("klv"), 0
+            while not done.wait(0.04):
+                put(out, video, numbered(number, *size), 40 * i)
+                put_data(out, klv, bytes([number]) + i.to_bytes(31, "big"), 40 * i)
+                i += 1
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,6 +1,5 @@
 """Real streams on loopback, from a sender in this process."""
 
-import random
 import signal
 import socket
 import threading
@@ -17,6 +16,7 @@ from rs_engine.video.inbox import Inbox
 from rs_engine.video.source import Frame, Passenger
 from rs_engine.video.timeline import Timeline
 from support.commands import assert_fails, run
+from support.links import free_port
 from support.videos import (
     add_video,
     number_in,
@@ -24,6 +24,7 @@ from support.videos import (
     put,
     put_data,
     read,
+    sending,
     stream,
     streaming,
     with_tracks,
@@ -37,44 +38,6 @@ c.CpuPlan.run = lambda *a: (time.sleep(0.1), run(*a))[1]
 """
 
 
-class Wire:
-    """A file that sends what is written to it, and may lose some."""
-
-    def __init__(self, send, loss):
-        self._send, self._loss, self._random = send, loss, random.Random(0)
-
-    def write(self, data):
-        for first in range(0, len(data), 1316):
-            if self._random.random() >= self._loss:
-                self._send(data[first : first + 1316])
-
-
-@contextmanager
-def sending(send, number, size=(32, 48), loss=0.0):
-    """Frames of one number, each with a KLV packet, from a clock that starts at zero."""
-    done = threading.Event()
-
-    def work():
-        with (
-            suppress(OSError),
-            av.open(Wire(send, loss), "w", "mpegts", options={"flush_packets": "1"}) as out,
-        ):
-            video = add_video(out, *size, options={"tune": "zerolatency", "g": "5"})
-            klv, i = out.add_data_stream("klv"), 0
-            while not done.wait(0.04):
-                put(out, video, numbered(number, *size), 40 * i)
-                put_data(out, klv, bytes([number]) + i.to_bytes(31, "big"), 40 * i)
-                i += 1
-
-    thread = threading.Thread(target=work)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-
-
 def wait_for(path, number, count):
     deadline = time.monotonic() + 90
     while time.monotonic() < deadline:
@@ -83,12 +46,6 @@ def wait_for(path, number, count):
                 return
         time.sleep(0.2)
     pytest.fail(f"frames numbered {number} never came")
-
-
-def free_port(kind):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @contextmanager

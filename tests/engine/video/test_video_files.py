@@ -11,6 +11,7 @@ from PIL import Image
 from rs_engine import EngineError
 from rs_engine.video import encoders
 from rs_engine.video.colour import Colour
+from rs_engine.video.klv import restated
 from support.graphs import largest_difference
 from support.videos import (
     TICK,
@@ -48,7 +49,13 @@ def test_real_telemetry(real_data, tmp_path, name):
     stream(real_data / "formats" / name, tmp_path / name, "--roi", "8,8,32,24")
     before, after = read(real_data / "formats" / name), read(tmp_path / name)
     assert len(before.data) >= 30
-    assert (after.times, after.data) == (before.times, before.data)
+    assert after.times == before.times
+    width, height = before.pictures[0].width, before.pictures[0].height
+    region = 8 / width, 8 / height, 32 / width, 24 / height
+    assert after.data == [(time, restated(data, region)) for time, data in before.data]
+    assert all(
+        0.7 < len(a[1]) / len(b[1]) < 1 for a, b in zip(after.data, before.data, strict=True)
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,9 +140,11 @@ def test_hardware_that_works_comes_first(monkeypatch):
         "_working_layout",
         lambda name, how: working(name.replace("h264_here", "libx264"), how),
     )
-    colour = type("Colour", (), {"layouts": ["yuv420p"], "tags": {}})
-    encoding = encoders.Encoding((64, 64), Fraction(25), TICK, colour, live=True)
-    assert encoders.choose_encoder(encoding, "mpegts", None) == ("h264_here", "yuv420p")
+    encoding = encoders.Encoding((64, 64), Fraction(25), TICK, ["yuv420p"], {}, live=True)
+    assert encoders.choose_encoder(encoding, encoders.encoders_of(["h264", "hevc"])) == (
+        "h264_here",
+        "yuv420p",
+    )
 
 
 @pytest.mark.parametrize(

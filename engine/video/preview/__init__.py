@@ -1,0 +1,1 @@
+"""A page that shows before and after, and sets the region."""
