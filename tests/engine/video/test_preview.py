@@ -109,9 +109,8 @@ def canvas(page, name="view"):
 
 def row(page):
     """The middle one of the large picture, in the screen's own pixels."""
-    values = page.evaluate(
-        "(c = document.getElementById('view')) => "
-        "[...c.getContext('2d').getImageData(0, c.height >> 1, c.width, 1).data]"
+    values = page.locator("#view").evaluate(
+        "(c) => [...c.getContext('2d').getImageData(0, c.height >> 1, c.width, 1).data]"
     )
     return np.reshape(values, (-1, 4))
 
