@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Pixels: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
+EXACT_WHITE = 255 / 256
+"""With white here, every 8-bit level is exact in BF16. With white at 1 they are up to half out."""
+
 
 class Shape(NamedTuple):
     """A batch of equal tiles, in input pixels."""

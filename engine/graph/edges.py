@@ -14,8 +14,8 @@ from rs_engine.graph.nodes import Writer
 from rs_engine.graph.planar import planes_of
 from rs_engine.graph.precision import FLOAT, retype
 from rs_engine.graph.shuffle import remove_final_shuffle
-from rs_engine.graph.skip import EXACT_WHITE, add_in_fp32, input_skip, move_white
-from rs_engine.pixels import DType
+from rs_engine.graph.skip import add_in_fp32, input_skip, move_white
+from rs_engine.pixels import EXACT_WHITE, DType
 
 _BYTES = ir.DataType.UINT8
 

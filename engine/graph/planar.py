@@ -9,16 +9,14 @@ from rs_engine.graph.info import ModelInfo
 # Its even rows, its odd rows and its chroma are planes of these many bands.
 PLANES = {"nv12": (2, 2, 2), "i420": (2, 2, 1, 1)}
 BANDS = 6
-# What level 255 is in the graph. Every level is then exact in BF16, where neutral chroma over 255
-# would be half a level out.
-WHITE = 255 / 256
 
 
 @dataclass(frozen=True)
 class PlanarInfo(ModelInfo):
     """Of a model whose plans keep each tile as one (height, width, bands) plane after another.
 
-    A plan's arrays keep their usual shape, which then gives only their size.
+    A plan's arrays keep their usual shape, which then gives only their size. Its value
+    range is from 0 to EXACT_WHITE.
     """
 
     planes: tuple[int, ...] = ()

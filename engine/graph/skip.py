@@ -5,9 +5,7 @@ import onnx_ir as ir
 from rs_engine.graph.nodes import Writer, add_constant, options_of
 from rs_engine.graph.precision import FLOAT, QUANTISING, pixel_nodes
 from rs_engine.graph.shuffle import final_shuffle
-
-EXACT_WHITE = 255 / 256
-"""With white here, every 8-bit level is exact in BF16. With white at 1 they are up to half out."""
+from rs_engine.pixels import EXACT_WHITE
 
 # Each gives a f(x) for a x, if a > 0. Quantisation nearly does.
 _HOMOGENEOUS = {"Pad", "Relu", "LeakyRelu", "PRelu", "DepthToSpace", "Resize", *QUANTISING}

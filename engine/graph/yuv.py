@@ -7,9 +7,9 @@ import onnx_ir as ir
 
 from rs_engine.graph.info import ModelInfo
 from rs_engine.graph.nodes import Writer
-from rs_engine.graph.planar import BANDS, WHITE
+from rs_engine.graph.planar import BANDS
 from rs_engine.graph.shuffle import final_shuffle, remove_final_shuffle
-from rs_engine.pixels import Pixels
+from rs_engine.pixels import EXACT_WHITE, Pixels
 
 # The shares of red and of blue in luma.
 _LUMA = {"bt601": (0.299, 0.114), "bt709": (0.2126, 0.0722), "bt2020": (0.2627, 0.0593)}
@@ -30,17 +30,17 @@ class YuvFormat:
 
     @property
     def from_rgb(self) -> tuple[Pixels, Pixels]:
-        """The matrix and offset that give Y, U and V, from 0 to WHITE, from RGB in [0, 1]."""
+        """The matrix and offset that give Y, U and V, from 0 to EXACT_WHITE, from RGB in [0, 1]."""
         red, blue = _LUMA[self.matrix]
         luma = np.array([red, 1 - red - blue, blue])
         rows = [luma, (np.eye(3)[2] - luma) / (2 - 2 * blue), (np.eye(3)[0] - luma) / (2 - 2 * red)]
         spans, black = ((255, 255, 255), 0) if self.full_range else ((219, 224, 224), 16)
-        level = WHITE / 255
+        level = EXACT_WHITE / 255
         return level * np.array(spans)[:, None] * rows, level * np.array([black, 128, 128])
 
 
 def convert_colours(info: ModelInfo, yuv: YuvFormat, model: ir.Model) -> None:
-    """The graph then works at half size on six bands from 0 to WHITE, channels first."""
+    """The graph then works at half size on six bands from 0 to EXACT_WHITE, channels first."""
     graph = model.graph
     _encode(graph, info, yuv)
     _decode(graph, info, yuv)

@@ -7,8 +7,9 @@ from math import gcd
 from rs_engine.config import EngineConfig
 from rs_engine.errors import InputError
 from rs_engine.graph.info import ModelInfo
-from rs_engine.graph.planar import BANDS, PLANES, WHITE, PlanarInfo
+from rs_engine.graph.planar import BANDS, PLANES, PlanarInfo
 from rs_engine.models.model import Model
+from rs_engine.pixels import EXACT_WHITE
 
 _CONVERSION_COPIES = 3  # of the RGB result: as it is, clipped, and on its way to YUV
 
@@ -56,7 +57,7 @@ def with_pixel_format(model: Model, config: EngineConfig) -> Model:
         halo=-(-info.halo // 2) + 1,  # chroma is interpolated from the next square
         peak_values=4 * max(info.peak_values, _CONVERSION_COPIES * result),
         widest_values=4 * max(info.widest_values, result),
-        value_range=(0.0, WHITE),
+        value_range=(0.0, EXACT_WHITE),
         size_multiple=info.size_multiple // gcd(info.size_multiple, 2),
         channels_last=False,
         fixed_size=info.fixed_size and (info.fixed_size[0] // 2, info.fixed_size[1] // 2),

@@ -9,14 +9,15 @@ from rs_engine.backends.fused.graph.expressions import Builder, Stored, Tensor
 from rs_engine.backends.fused.graph.network import PLANE_WIDTHS, Floats, Network
 from rs_engine.errors import BackendError
 from rs_engine.graph.nodes import constant_of, options_of, repeat_factor
-from rs_engine.graph.planar import WHITE, planes_of
+from rs_engine.graph.planar import planes_of
 from rs_engine.graph.precision import QUANTISING
 from rs_engine.models.model import Model
+from rs_engine.pixels import EXACT_WHITE
 
 
 def lower(model: Model) -> Network:
     info = model.info
-    if info.channels_last or info.value_range != (0, WHITE if planes_of(info) else 1):
+    if info.channels_last or info.value_range != (0, EXACT_WHITE if planes_of(info) else 1):
         raise BackendError("its input is not channels-first in [0, 1]")
     if max(info.bands, info.output_bands) > PLANE_WIDTHS[-1]:
         raise BackendError(f"it has more than {PLANE_WIDTHS[-1]} bands")

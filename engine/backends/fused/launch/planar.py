@@ -7,8 +7,7 @@ from rs_engine.backends.fused.graph.network import Network, WritePlanar
 from rs_engine.backends.fused.launch.contract import Addresses, Launch
 from rs_engine.backends.fused.launch.variant import Variant, pointer_to_pixels
 from rs_engine.cuda.kernel import Argument
-from rs_engine.graph.planar import WHITE
-from rs_engine.pixels import DType, Shape
+from rs_engine.pixels import EXACT_WHITE, DType, Shape
 
 
 class ReadPlanarLaunch(Launch):
@@ -25,7 +24,7 @@ class ReadPlanarLaunch(Launch):
             "read_planar",
             {"image": image, "plane": "*fp16", "pixels": "i32", "area": "i32"},
             {
-                "WHITE": WHITE,
+                "WHITE": EXACT_WHITE,
                 "ENDS": self._ends,
                 "BANDS": plane.channels,
                 "WIDTH": plane.width,
@@ -60,7 +59,7 @@ class WritePlanarLaunch(Launch):
                 "width": "i32",
             },
             {
-                "WHITE": WHITE,
+                "WHITE": EXACT_WHITE,
                 "FIRST": step.bands.start,
                 "COUNT": self._count,
                 "BANDS": step.source.channels // step.shuffle**2,
