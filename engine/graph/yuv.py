@@ -55,7 +55,7 @@ def _decode(graph: ir.Graph, info: ModelInfo, yuv: YuvFormat) -> None:
     matrix, offset = yuv.from_rgb
     to_rgb, (black, white) = np.linalg.inv(matrix), info.value_range
     across = _COSITED if yuv.chroma_location == "left" else _BETWEEN
-    weight = np.zeros((2, 2, 3, BANDS, 3, 3))
+    weight: Pixels = np.zeros((2, 2, 3, BANDS, 3, 3))
     for y, x in np.ndindex(2, 2):
         weight[y, x, :, 2 * y + x, 1, 1] = to_rgb[:, 0]
         weight[y, x, :, 4:] = to_rgb[:, 1:, None, None] * np.outer(_BETWEEN[y], across[x])

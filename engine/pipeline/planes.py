@@ -38,7 +38,8 @@ class Planes:
 
     @property
     def dtype(self) -> DType:
-        return np.dtype(self.arrays[0].dtype)
+        dtype: DType = self.arrays[0].dtype
+        return dtype
 
     def __getitem__(self, part: tuple[slice, slice]) -> "Planes":
         return Planes([array[part] for array in self.arrays])

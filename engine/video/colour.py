@@ -12,7 +12,8 @@ _MATRICES = (*MATRIX_NAMES, 4, 7)
 _CENTRED_CHROMA = 2
 # swscale's full chroma out and in, and accurate rounding, which PyAV 17 does not name.
 # The quick defaults darken the picture by a level.
-_EXACT, _BILINEAR, _BICUBIC = 0x2000 | 0x4000 | 0x40000, 0x2, 0x4
+_EXACT = 0x2000 | 0x4000 | 0x40000
+_BILINEAR, _BICUBIC, _AREA = 0x2, 0x4, 0x20
 
 
 class Colour:
@@ -89,6 +90,7 @@ class Colour:
             return picture
         is_rgb = picture.format.is_rgb, av.VideoFormat(layout).is_rgb
         before, after = (ColorRange.JPEG if rgb else self.range for rgb in is_rgb)
+        kernel = _AREA if 2 * width <= picture.width else _BICUBIC if is_resized else _BILINEAR
         picture.colorspace = self.matrix
         return by.reformat(
             picture,
@@ -97,7 +99,7 @@ class Colour:
             layout,
             src_color_range=before,
             dst_color_range=after,
-            interpolation=(_BICUBIC if is_resized else _BILINEAR) | _EXACT * any(is_rgb),
+            interpolation=kernel | _EXACT * any(is_rgb),
         )
 
     def encodable(self, result: av.VideoFrame, layout: str) -> av.VideoFrame:

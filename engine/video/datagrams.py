@@ -25,7 +25,8 @@ class Datagrams:
     ) -> None:
         whole = options | {"raw_packet_size": "65536", "probesize": "32"}
         self._socket = av.open(url, "r", "data", container_options=whole, timeout=silence)
-        self._stopped, self._unread, self.error = stopped, b"", None
+        self._stopped, self._unread = stopped, b""
+        self.error: Exception | None = None
         try:
             received = self._received()
             first = next((data for data in received if not _is_rtcp(data)), b"")

@@ -67,7 +67,8 @@ class Demuxed(Feed):
 
     def packets(self) -> Iterator[tuple[int, Any]]:
         places = {stream.index: i for i, stream in enumerate(self.others)}
-        for packet in self._container.demux():
+        packets: Iterator[Any] = self._container.demux()
+        for packet in packets:
             if packet.stream.index == self.video.index:
                 yield VIDEO, packet
             elif packet.stream.index in places and packet.size:

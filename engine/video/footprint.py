@@ -74,4 +74,4 @@ def _items(tags: Sequence[int], points: Pixels) -> dict[int, float]:
 
 
 def _wrapped(degrees: Pixels) -> Pixels:
-    return (degrees + 180) % 360 - 180
+    return np.asarray((degrees + 180) % 360 - 180)

@@ -79,7 +79,7 @@ class Stream:
         self.source = Address(os.fspath(source))
         self.sinks = [s if isinstance(s, Sink) else Sink(s) for s in sinks or [DISCARD]]
         given = model if isinstance(model, EngineConfig) else EngineConfig(model)
-        self._config = replace(given, **settings | {"bgr": False, "drop_frames": False})
+        self._config = replace(replace(given, **settings), bgr=False, drop_frames=False)
         self._roi, self._on_frame, self._preview = region, on_frame, preview
         self._screen = None if size is None else screen_of(size)
         self._reading = source_format, dict(source_options or {}), give_up

@@ -39,7 +39,7 @@ class Preview(ThreadingHTTPServer):
         self.address_family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         with reported_as(OutputError, f"cannot serve the preview at {address} (see --preview-at)"):
             super().__init__((self.host, number), _Handler)
-        self.scene, bound = Scene(monitor), ipaddress.ip_address(self.server_address[0])
+        self.scene, bound = Scene(monitor), ipaddress.ip_address(self.socket.getsockname()[0])
         self.root = "/" if bound.is_loopback else f"/{secrets.token_urlsafe(16)}/"
         name = socket.gethostname() if bound.is_unspecified else host or self.host
         self.url = f"http://{name}:{self.server_port}{self.root}"

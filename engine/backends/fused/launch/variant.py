@@ -19,7 +19,7 @@ ELEMENT_TYPES = {1: "i8", 2: "fp16"}  # by size
 
 # A scalar or pointer is spelled as Triton does: "i32", "*fp16".
 Parameter: TypeAlias = "str | TensorMap | list[Parameter]"
-Constants: TypeAlias = dict[str, int | str | tuple[int, ...]]
+Constants: TypeAlias = dict[str, float | str | tuple[int, ...]]
 
 
 def pointer_to(plane: Plane) -> str:
