@@ -64,9 +64,13 @@ def _decode(graph: ir.Graph, info: ModelInfo, yuv: YuvFormat) -> None:
     old, writer = graph.inputs[0], _Typed(graph)
     sides = [side // 2 for side in info.fixed_size] if info.fixed_size else ["height", "width"]
     new = ir.val("yuv", old.dtype, ["batch" if info.batches else 1, BANDS, *sides])
+    weight, bias = weight * (white - black), bias * (white - black) + black
+    # The bias's low bits are the weights of a third copy, which is clipped to ones.
+    ones, rest = writer.op("Clip", new, *writer.floats(1, 1)), np.zeros_like(weight)
+    rest[:, 0, 1, 1] = bias - _in_bf16(bias)
     edges = writer.constant([0, 0, 1, 1] * 2, np.int64)
-    x = writer.op("Pad", writer.concatenate([new, new]), edges, mode="edge")
-    x = writer.mix(x, weight * (white - black), bias * (white - black) + black)
+    x = writer.op("Pad", writer.concatenate([new, new, ones]), edges, mode="edge")
+    x = writer.op("Conv", x, *writer.floats(np.hstack([_split(weight), rest]), _in_bf16(bias)))
     x = writer.op("Clip", x, *writer.floats(black, white))
     x = writer.op("DepthToSpace", x, blocksize=2, mode="DCR")
     x = writer.op("Transpose", x, perm=[0, 2, 3, 1]) if info.channels_last else x
@@ -96,11 +100,13 @@ def _encode(graph: ir.Graph, info: ModelInfo, yuv: YuvFormat) -> None:
     rgb = writer.concatenate([writer.op("Clip", rgb, *writer.floats(black, white)), rgb])
     if side:
         each = np.einsum("Rr,Qq,oyxc->RQoryqxc", np.eye(side), np.eye(side), weight)
-        result = writer.mix(rgb, each.reshape(side**2 * BANDS, -1, 1, 1), np.tile(bias, side**2))
+        constants = _split(each.reshape(side**2 * BANDS, -1, 1, 1)), np.tile(bias, side**2)
+        result = writer.op("Conv", rgb, *writer.floats(*constants))
         if side > 1:
             result = writer.op("DepthToSpace", result, blocksize=side, mode="DCR")
     else:
-        result = writer.mix(rgb, weight.transpose(0, 3, 1, 2), bias, stride=2)
+        constants = _split(weight.transpose(0, 3, 1, 2)), bias
+        result = writer.op("Conv", rgb, *writer.floats(*constants), strides=[2, 2])
     result.type = graph.inputs[0].type
     writer.append()
     graph.outputs[0] = result
@@ -113,12 +119,15 @@ class _Typed(Writer):
         dtype = (self._graph.inputs[0].dtype or ir.DataType.FLOAT).numpy()
         return [self.constant(np.array(array, order="C"), dtype) for array in arrays]
 
-    def mix(self, twice: ir.Value, weight: Pixels, bias: Pixels, stride: int = 1) -> ir.Value:
-        """Convolves two copies of a tensor, with the weights' high bits and with the rest.
 
-        Weights rounded to BF16 would tint the whole picture by a level.
-        """
-        mantissa, exponent = np.frexp(weight)
-        high = np.ldexp(np.rint(np.ldexp(mantissa, _BF16_BITS)), exponent - _BF16_BITS)
-        constants = self.floats(np.concatenate([high, weight - high], axis=1), bias)
-        return self.op("Conv", twice, *constants, strides=[stride, stride])
+def _split(weight: Pixels) -> Pixels:
+    """For two copies of a tensor: the weights' high bits, and the rest.
+
+    Weights rounded to BF16 would tint the whole picture by a level.
+    """
+    return np.hstack([_in_bf16(weight), weight - _in_bf16(weight)])
+
+
+def _in_bf16(values: Pixels) -> Pixels:
+    mantissa, exponent = np.frexp(values)
+    return np.asarray(np.ldexp(np.rint(np.ldexp(mantissa, _BF16_BITS)), exponent - _BF16_BITS))

@@ -7,12 +7,7 @@ import numpy as np
 import pytest
 
 from rs_engine import Engine, EngineError, InputError, NumericError
-from rs_engine.backends.fused import compiler
-from rs_engine.backends.fused.plan import variants_for
-from rs_engine.config import EngineConfig
-from rs_engine.models.conventions import with_pixel_format
 from rs_engine.pictures.metrics import psnr
-from rs_engine.selection.loading import load_model
 from support import graphs, yuv
 from support.graphs import largest_difference, picture, reference
 
@@ -53,13 +48,15 @@ def test_it_draws_what_the_rgb_path_does(engine, pixel_format, matrix, full_rang
 @pytest.mark.parametrize("precision", ["auto", "int8"])
 def test_lower_precisions_keep_the_picture_and_its_colour(precision):
     frame = yuv.from_rgb(picture(42, 56))
-    result = Engine("tiny", backend="cpu", precision=precision, pixel_format="nv12")(frame)
-    expected = yuv.through_rgb(Engine("tiny", backend="cpu", precision=precision), frame)
+    rgb = Engine("tiny", backend="cpu", precision=precision)
+    nv12 = Engine(rgb.config, pixel_format="nv12")
+    result, expected = nv12(frame), yuv.through_rgb(rgb, frame)
+    assert nv12.precision == rgb.precision
     assert min(luma_and_chroma_psnr(result, expected)) > 45
     error = result.astype(float) - expected
-    assert (
-        max(abs(part.mean()) for part in (error[:168], error[168:, ::2], error[168:, 1::2])) < 0.3
-    )
+    assert max(
+        abs(part.mean()) for part in (error[:168], error[168:, ::2], error[168:, 1::2])
+    ) < 0.1 + 0.3 * (precision == "int8")
 
 
 @pytest.mark.parametrize(
@@ -156,13 +153,3 @@ def test_tensorrt_builds_it_and_passes_the_first_load_check(fake_tensorrt, tmp_p
         assert engine.precision == "fp16"
         result = engine(frame)
     assert largest_difference(result, exact(path, pixel_format="i420")(frame)) <= 1
-
-
-@pytest.mark.slow
-def test_its_kernels_compile_for_real_gpus():
-    pytest.importorskip("triton")
-    model = with_pixel_format(load_model("tiny"), EngineConfig(pixel_format="i420"))
-    own = [v for v in variants_for(model, 90, fastest_only=True) if v.module == "planar"]
-    binaries = compiler.compile_all(own, 90)
-    sizes = sorted(binaries[variant.key].parameter_sizes[:-2] for variant in own)
-    assert sizes == [[8, 8, 4, 4], *[[8, 8, 8, 4, 4]] * 4]

@@ -4,6 +4,7 @@ import ctypes
 import re
 import subprocess
 from collections import defaultdict
+from dataclasses import replace
 
 import pytest
 
@@ -15,8 +16,10 @@ from rs_engine.backends.fused.graph.lowering import lower
 from rs_engine.backends.fused.launch import hopper
 from rs_engine.backends.fused.launch.choice import kernels_for, launches_for
 from rs_engine.backends.fused.launch.contract import Addresses
+from rs_engine.config import EngineConfig
 from rs_engine.cuda.context import Context, Device
 from rs_engine.cuda.kernel import Binary, Kernel
+from rs_engine.models.conventions import with_pixel_format
 from rs_engine.pixels import Shape
 from rs_engine.selection.loading import load_model
 from support import graphs
@@ -110,6 +113,16 @@ def test_the_other_kernels_and_float_pixels(tmp_path):
     functions = {launch.variant.function for launch, _ in found}
     assert functions == {"read_image", "conv", "pointwise", "max_pool"}
     for launch, binary in found:
+        assert_takes(binary, launch, tmp_path)
+
+
+def test_the_kernels_that_nv12_adds(tmp_path):
+    model = with_pixel_format(load_model("nano"), EngineConfig(pixel_format="nv12"))
+    network = passes.optimise(lower(model))
+    found = distinct_launches([replace(network, steps=network.steps[-4:])], 90)
+    assert {"read_planar", "write_planar"} <= {launch.variant.function for launch, _ in found}
+    for launch, binary in found:
+        assert binary.shared_bytes <= SHARED_BYTES[90]
         assert_takes(binary, launch, tmp_path)
 
 
