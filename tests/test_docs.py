@@ -3,6 +3,8 @@
 import importlib
 import re
 import shutil
+import socket
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +14,7 @@ import pytest
 from rs_bench.speed import peak
 from rs_engine import BackendError
 from rs_export.catalogue import Entry
+from support import yuv
 from support.commands import MODULES
 from support.graphs import picture
 from support.manual import DEEP, PAGES, ROOT, blocks, commands_in, furnish
@@ -78,11 +81,18 @@ def run_ours(words):
 
 
 def run_stream(words):
-    """A file stands in for each camera and address."""
-    _, _, sink, *options = made_small(words)
-    sink = "sent.ts" if "://" in sink else sink
-    assert not stream("flight.ts", sink, *options, "--preview-at", "127.0.0.1:0")
-    assert sink == "null" or Path(sink).stat().st_size
+    """A file stands in for the source, and a socket of our own for each address."""
+    _, _, *words = made_small(words)
+    sinks = list(takewhile(lambda word: not word.startswith("--"), words))
+    with socket.socket(type=socket.SOCK_DGRAM) as station:
+        station.bind(("127.0.0.1", 0))
+        station.settimeout(30)
+        here = f"://127.0.0.1:{station.getsockname()[1]}"
+        words = [re.sub("://.*", here, word) for word in words]
+        assert not stream("flight.ts", *words, "--preview-at", "127.0.0.1:0")
+        for sink in set(sinks) - {"null"}:
+            first = Path(sink.replace(".", "_0000.") if "--segment" in words else sink)
+            assert station.recv(2000) if "://" in sink else first.stat().st_size
 
 
 def check_dask(words):
@@ -136,6 +146,8 @@ def test_code(name, folder, scheduler, monkeypatch):
     frames = [picture(720, 1280), None]
     camera = SimpleNamespace(read=lambda: (True, frames.pop(0)))
     monkeypatch.setattr(cv2, "VideoCapture", lambda *_: camera)
+    if "NV12" in blocks("python")[name]:
+        frames[0] = yuv.from_rgb(frames[0])
     code = blocks("python")[name].replace(SCHEDULER, scheduler).replace("720, 1280", "184, 328")
     names = {"frame": picture(184, 328), "frames": [picture(9, 12)] * 2, "x": 8, "y": 4}
     exec(code, names)
