@@ -60,6 +60,7 @@ class Encoding:
         context.max_b_frames = 0  # they would add delay, and start the file before its telemetry
         context.thread_type = "SLICE" if self.live else "AUTO"
         context.flags |= Flags.global_header  # sinks that want them in the stream put them there
+        context.flags |= Flags.frame_duration
         if self.pixel_shape:
             context.sample_aspect_ratio = self.pixel_shape
         for name, value in self.tags.items():
@@ -91,7 +92,7 @@ class Encoder:
     """An open encoder. `stream` is the template of each sink's video track."""
 
     def __init__(self, encoding: Encoding, name: str, layout: str) -> None:
-        self.name, self.layout = name, layout
+        self.name, self.layout, self._interval = name, layout, 1 / encoding.rate
         self._holder = av.open(io.BytesIO(), "w", "null")
         self.stream: Any = self._holder.add_stream(name, encoding.rate)
         encoding.configure(self.stream.codec_context, layout)
@@ -99,6 +100,13 @@ class Encoder:
         self._holder.start_encoding()
         self.codec: str = self.stream.codec_context.codec.canonical_name
         self.headers: bytes = self.stream.codec_context.extradata or b""
+
+    def encode(self, picture: av.VideoFrame | None) -> list[Any]:
+        """None drains it."""
+        packets: list[Any] = self.stream.encode(picture)
+        for packet in packets:  # an MP4 hides a last frame that has no duration
+            packet.duration = packet.duration or max(1, round(self._interval / packet.time_base))
+        return packets
 
 
 def check_size(height: int, width: int) -> None:

@@ -1,6 +1,7 @@
 """One connection to a source: its packets, its decoder and what it says of itself."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import chain, islice
@@ -22,8 +23,8 @@ _USUAL_RATE, _HIGHEST_RATE = Fraction(30), 240
 _FRAMES_TO_TIME, _SECONDS_TO_DESCRIBE = 5, 5
 
 
-class Feed:
-    """As it stands, it is one of video alone, with no tags."""
+class Feed(ABC):
+    """An open connection. It starts as one of video alone, with no tags."""
 
     def __init__(self, time_base: Fraction, rate: Fraction | None) -> None:
         self.time_base, self.rate = time_base, rate or _USUAL_RATE
@@ -35,12 +36,12 @@ class Feed:
         self.chapters: list[Any] = []
         self.start, self.seconds = Fraction(0), 0.0
 
+    @abstractmethod
     def packets(self) -> Iterator[tuple[int, Any]]:
         """Each with its place among `others`, or VIDEO."""
-        raise NotImplementedError
 
-    def close(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 class Demuxed(Feed):

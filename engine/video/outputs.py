@@ -77,7 +77,7 @@ class Outputs:
     def _encode(self, encoder: Encoder, picture: av.VideoFrame | None) -> None:
         if writers := [writer for writer in self._groups[encoder] if not writer.has_failed]:
             with ffmpeg_errors_as(OutputError, f"{encoder.name} failed"):
-                packets = encoder.stream.encode(picture)
+                packets = encoder.encode(picture)
             for packet in packets:
                 _hand_out(writers, VIDEO, packet)
 

@@ -60,7 +60,8 @@ class Sink:
 
     def check(self, source: Address) -> None:
         """Refuses what can be known before the source is opened."""
-        if self.kind and self.address.is_pipe and sys.stdout.isatty():
+        kind_of(self.address, self.bare_rtp)
+        if self.address.is_pipe and sys.stdout.isatty():
             raise OutputError("standard output is a terminal: pipe it into a player or a file")
         for path in self.existing_files():
             if source.path and source.path.exists() and path.samefile(source.path):

@@ -50,6 +50,7 @@ class Writer:
         self._given = self._frames = self._taken = 0
         self._needs_key = self.has_failed = False
         self._cause: str | None = None
+        self._told: set[str] = set()  # since it was last opened
         self._thread = threading.Thread(target=self._work, name="rs-stream sink", daemon=True)
         self._thread.start()
 
@@ -104,7 +105,8 @@ class Writer:
             self._bytes, self._needs_key = 0, True
 
     def _note(self, cause: str, message: str) -> None:
-        if cause != self._cause:
+        if cause not in self._told:
+            self._told.add(cause)
             _log.warning(message, self._sink.address, cause)
         self._cause = cause
 
@@ -148,6 +150,7 @@ class Writer:
                         while sink.segment and next_cut <= seconds:
                             next_cut += sink.segment
                         number += 1
+                        self._told.clear()
                 if muxer or not (number or track == VIDEO):
                     early.append((track, packet))
                 while muxer and early:
