@@ -10,7 +10,7 @@ from rs_engine.backends import onnxruntime as backend
 from rs_engine.backends import onnxruntime_cuda
 from rs_engine.models.files import READY_MODELS
 from rs_engine.system import libraries
-from support import graphs
+from support import graphs, yuv
 from support.graphs import largest_difference, picture, reference
 
 
@@ -65,6 +65,14 @@ def test_our_own_models_run_in_fp16(cpu_as_cuda):
         assert largest_difference(engine(frame), reference(READY_MODELS["tiny"], frame)) < 1
     weights = [tensor for tensor in cpu_as_cuda[0].graph.initializer if len(tensor.dims) == 4]
     assert {tensor.data_type for tensor in weights} == {onnx.TensorProto.FLOAT16}
+
+
+def test_it_takes_nv12(cpu_as_cuda):
+    frame = yuv.from_rgb(picture(16, 20))
+    with Engine("tiny", backend="cuda", pixel_format="nv12") as engine:
+        result = engine(frame)
+    expected = yuv.through_rgb(lambda rgb: reference(READY_MODELS["tiny"], rgb), frame)
+    assert largest_difference(result, expected) <= 2
 
 
 def test_a_silent_fall_back_to_the_cpu_is_an_error(fake_gpu, monkeypatch):
