@@ -83,6 +83,7 @@ def run_ours(words):
 def run_stream(words):
     """A file stands in for the source, and a socket of our own for each address."""
     _, _, *words = made_small(words)
+    words = [w.replace("video_size=640x480", "probesize=100000") for w in words]  # a camera's
     sinks = list(takewhile(lambda word: not word.startswith("--"), words))
     with socket.socket(type=socket.SOCK_DGRAM) as station:
         station.bind(("127.0.0.1", 0))
