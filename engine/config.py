@@ -77,13 +77,23 @@ class FileOptions:
     """What Engine.process takes beside its paths. docs/files.md describes each."""
 
     window: tuple[int, int, int, int] | None = None  # left, top, width and height
-    bands: tuple[int, ...] | None = None  # counted from 1
+    bounds: tuple[float, float, float, float] | None = None  # west, south, east and north
+    bounds_crs: str | None = None  # in place of the raster's own
+    clip: str | PathLike[str] | None = None  # a GeoJSON file of polygons
+    resolution: float | None = None  # the output's pixel size, in the raster's units
+    output_scale: float | None = None  # any from 1 to the engine's
+    keep_means: bool = False
+    bands: Sequence[int | str] | Literal["all"] | None = None  # counted from 1, or by name
+    class_bands: Sequence[int | str] | Literal["all", "none"] | None = None
+    nodata: float | None = None
     value_range: tuple[float, float] | None = None  # black and white
     compress: Codec | None = None
     cog: bool = False
     skip_clouds: bool = False
     cloud_mask: bool = False
     cloud_model: str | PathLike[str] = CLOUD_MODEL
+    shadows: bool = False
+    probability: bool = False
 
     @property
     def wants_clouds(self) -> bool:

@@ -168,8 +168,8 @@ class Engine:
                 )
             models = Models(*(engine.opened for engine in engines))
             here = partial(carry_out, models=models, progress=progress or (lambda _: None))
-            tasks = [engine.info.task for engine in engines]
-            return process(fspath(source), Path(target), chosen, overwrite, tasks, here)
+            infos = [engine.info for engine in engines]
+            return process(fspath(source), Path(target), chosen, overwrite, infos, here)
 
     def close(self) -> None:
         """Finishes what was submitted, then frees the model and the device. Results stay valid."""

@@ -4,6 +4,7 @@ Workers read and write the shared storage themselves, so only names and numbers 
 can be run twice, which is how Dask recovers from a lost worker.
 """
 
+import os
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,12 +19,12 @@ from distributed import Client, as_completed
 
 from rs_engine.cluster.engines import RemoteEngine
 from rs_engine.config import EngineConfig, FileOptions
-from rs_engine.errors import BackendError, InputError, OutputError, reported_as
+from rs_engine.errors import BackendError, OutputError, reported_as
 from rs_engine.files.jobs import process as jobs
-from rs_engine.files.jobs.block_store import discard_blocks
 from rs_engine.files.jobs.flow import carry_out
 from rs_engine.files.jobs.requests import Models, Outcome, Request
 from rs_engine.pipeline.pipeline import Progress
+from rs_engine.selection.loading import with_output_scale
 
 _SECONDS_FOR_A_WORKER = 60
 _TASKS_A_THREAD = 4  # at the least
@@ -40,8 +41,13 @@ def process(
     **settings: Any,
 ) -> jobs.Report:
     """As Engine.process, with Engine's settings too. Paths must be the same on every worker."""
+    scale = settings.pop("output_scale", None)
     of_engine = {f.name: settings.pop(f.name) for f in fields(EngineConfig) if f.name in settings}
-    options, configs = FileOptions(**settings), [EngineConfig(**of_engine)]
+    config, options = with_output_scale(EngineConfig(**of_engine), FileOptions(**settings), scale)
+    options, configs = (
+        replace(options, clip=options.clip and Path(options.clip).absolute()),
+        [config],
+    )
     if options.wants_clouds:
         configs.append(configs[0].for_clouds(options.cloud_model))
     engines, infos = zip(*map(RemoteEngine.of, configs), strict=True)
@@ -51,8 +57,8 @@ def process(
         with _marked(target) as mark:
             return _Spread(client, engines, mark).run(requests, progress or (lambda _: None))
 
-    name = fspath(Path(source).absolute() if Path(source).exists() else source)
-    return jobs.process(name, target, options, overwrite, [info.task for info in infos], spread)
+    name = fspath(Path(source).absolute() if os.path.exists(source) else source)  # noqa: PTH110
+    return jobs.process(name, target, options, overwrite, infos, spread)
 
 
 class _Spread:
@@ -80,9 +86,6 @@ class _Spread:
                 progress(min(1, done / len(requests)))
         finally:
             self._client.cancel(list(self._running.futures))
-        for target, outcome in self._outcomes.items():
-            if isinstance(outcome.error, InputError):
-                discard_blocks(target)
         return [self._outcomes[request.target] for request in requests]
 
     def _take(self, outcome: Outcome) -> float:

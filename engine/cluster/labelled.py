@@ -1,17 +1,71 @@
-"""Carries an xarray DataArray's coordinates and georeference onto its enlargement."""
+"""Reads the labels of xarray's arrays, and carries them onto the enlargement."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rs_engine.errors import InputError
+from rs_engine.pictures.bands import COLOUR_NAMES, common_name, names_classes
 
 _ROWS, _COLUMNS = ("y", "lat", "latitude"), ("x", "lon", "longitude")
 _NODATA_NAMES = ("_FillValue", "missing_value", "fill_value", "nodata")  # in rioxarray's order
 
 
+def each_stack(dataset: Any, upscale: Callable[[Any], Any]) -> Any:
+    """Upscales a Dataset's variables as the bands of one picture for each dtype and nodata."""
+    import xarray
+
+    stacks: dict[object, list[Any]] = {}
+    results = {name: v for name, v in dataset.data_vars.items() if not _axes(v)}
+    for name, variable in dataset.data_vars.items():
+        if name not in results:
+            kind = variable.dims, variable.dtype, repr(stated_nodata(variable))
+            stacks.setdefault(name if variable.ndim > 2 else kind, []).append(variable)
+    for variables in stacks.values():
+        if len(variables) == 1:
+            results[variables[0].name] = upscale(variables[0])
+            continue
+        stack = xarray.concat(variables, "variable", coords="minimal", compat="override")
+        large = upscale(stack.assign_coords(variable=[_name_of(v) for v in variables]))
+        for i, variable in enumerate(variables):
+            band = bands_last(large.isel(variable=i, drop=True)).data
+            results[variable.name] = relabelled(bands_last(variable), band).transpose(
+                *variable.dims
+            )
+    ordered = {name: results[name] for name in dataset.data_vars}
+    return type(dataset)(ordered, attrs=dataset.attrs)
+
+
+def band_names(array: Any) -> list[str]:
+    """Of an array whose bands are last: from their coordinate, or as rioxarray keeps them."""
+    count = array.shape[2] if array.ndim == 3 else 1
+    along = [c.values for c in array.coords.values() if c.dims == array.dims[2:] and c.ndim]
+    stated = array.attrs.get("long_name")
+    for names in (*along, stated or ()):
+        if count > 1 and np.shape(names) == (count,) and any(isinstance(n, str) for n in names):
+            return [str(name or "") for name in names]
+    return [_name_of(array) if count == 1 else ""] * count
+
+
+def is_placed(array: Any) -> bool:
+    """Whether it has a georeference."""
+    return "transform" in array.attrs or all(axis in array.coords for axis in array.dims[:2])
+
+
+def _name_of(array: Any) -> str:
+    """Of a single band: the first of its names that tells its role, or else its own."""
+    names = [n for n in (array.name, array.attrs.get("long_name")) if isinstance(n, str)]
+    telling = (n for n in names if names_classes(n) or common_name(n) in COLOUR_NAMES)
+    return "flags" if "flag_meanings" in array.attrs else next(telling, [*names, ""][0])
+
+
+def _axes(array: Any) -> list[Any]:
+    return [dim for names in (_ROWS, _COLUMNS) for dim in array.dims if str(dim).lower() in names]
+
+
 def bands_last(array: Any) -> Any:
-    axes = [dim for names in (_ROWS, _COLUMNS) for dim in array.dims if str(dim).lower() in names]
+    axes = _axes(array)
     if len(axes) != 2 or array.ndim > 3:
         raise InputError(f"a DataArray has y, x and at most one more dimension, not {array.dims}")
     if any({"gcps", "rpcs"} & values.attrs.keys() for values in array.coords.values()):

@@ -9,6 +9,8 @@ from rs_engine.errors import ModelError
 
 METADATA_KEY = "rs_engine"
 FORMAT_VERSION = 1
+# Left out where unused, so that earlier releases still read those files.
+_OPTIONAL_FIELDS = ("band_names", "takes_reflectance")
 
 Task: TypeAlias = Literal["upscale", "clouds"]
 
@@ -22,7 +24,7 @@ class ModelInfo:
     halo_error: float  # the largest seam measured with that halo, in 8-bit levels
     peak_values: int = 1  # the most activations alive at once, for each input pixel
     widest_values: int = 1  # the same for the largest single tensor
-    task: Task = "upscale"  # for clouds, the one output band is the probability of cloud
+    task: Task = "upscale"  # for clouds, the outputs are the probability of cloud, then any shadow
     value_range: tuple[float, float] = (0.0, 1.0)  # black and white, in and out
     size_multiple: int = 1
     channels_last: bool = False
@@ -31,9 +33,12 @@ class ModelInfo:
     min_psnr: float = DEFAULT_MIN_PSNR  # the drift budget that it was built to
     calibrated_levels: tuple[int, int] = (0, 255)  # a typical calibration tile's range
     provenance: dict[str, str] = field(default_factory=dict)
+    band_names: tuple[str, ...] = ()  # of a model that takes more than red, green and blue
+    takes_reflectance: bool = False  # from 0 to 1, and not a scene's own range
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION} | asdict(self))
+        fields = {k: v for k, v in asdict(self).items() if v or k not in _OPTIONAL_FIELDS}
+        return json.dumps({"format_version": FORMAT_VERSION} | fields)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "ModelInfo":

@@ -14,6 +14,13 @@ def as_mask(probability: Pixels) -> Pixels:
     return (probability > (127 if probability.dtype == np.uint8 else 0.5)).view(np.uint8)
 
 
+def as_classes(probabilities: Pixels) -> Pixels:
+    """(H, W, 1), from that of cloud and, in any second band, of shadow. Cloud wins."""
+    found = as_mask(probabilities)
+    cloud = found[..., :1]
+    return cloud if found.shape[2] == 1 else np.where(cloud, cloud, found[..., 1:] * SHADOW)
+
+
 @dataclass(frozen=True)
 class Confusion:
     """Counts of pixels. A share of nothing is perfect: no cloud was there to miss or invent."""

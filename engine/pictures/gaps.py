@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from rs_engine.pictures.resample import repeated
 from rs_engine.pixels import Pixels
 
 _REACH = 12  # pixels; what lies further from the ground hardly sways its result
@@ -30,14 +29,6 @@ def filled(pixels: Pixels, valid: Pixels) -> Pixels:
     return grown.reshape(height + 2, width + 2, bands)[1:-1, 1:-1]
 
 
-def restore(large: Pixels, source: Pixels, valid: Pixels | None, nodata: float | None) -> None:
-    """Gives an enlargement the gaps of its source, and no others."""
-    avoid(nodata, large)
-    if valid is not None:
-        scale = len(large) // len(source)
-        np.copyto(large, repeated(source, scale), where=repeated(~valid, scale))
-
-
 def merged(valid: Pixels) -> Pixels:
     """In one band, if all agree."""
     return valid[..., :1] if (valid == valid[..., :1]).all() else valid
@@ -59,7 +50,8 @@ def avoid(nodata: float | None, pixels: Pixels) -> None:
     if nodata is None or not np.isfinite(nodata):
         return
     if pixels.dtype.kind != "f":
-        pixels[pixels == nodata] = nodata + (1 if nodata < np.iinfo(pixels.dtype).max else -1)
+        if (limits := np.iinfo(pixels.dtype)).min <= nodata <= limits.max:
+            pixels[pixels == int(nodata)] = int(nodata) + (1 if nodata < limits.max else -1)
         return
     # GDAL takes a float within a few rounding steps of nodata for nodata.
     near = float(max(1e-6 * abs(nodata), np.finfo(pixels.dtype).tiny))

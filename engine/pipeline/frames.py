@@ -11,6 +11,7 @@ from rs_engine.errors import InputError, OutputError
 from rs_engine.pixels import DType, Pixels
 
 MOST_BANDS = 64
+_USUAL_BANDS = 16  # at the most: a first axis as short as this, before longer ones, holds bands
 
 Region: TypeAlias = tuple[slice, slice]
 Roi: TypeAlias = Sequence[int]
@@ -25,6 +26,12 @@ def check_frame(frame: Pixels) -> None:
     kind, size = frame.dtype.kind, frame.dtype.itemsize
     if kind not in "uif" or size > (8 if kind == "f" else 4):
         raise InputError(f"pixels are floats or integers of up to 32 bits, not {frame.dtype}")
+    first, *rest = frame.shape or (0,)
+    if len(rest) == 2 and 0 < first <= _USUAL_BANDS <= rest[1] and first < min(rest):
+        raise InputError(
+            f"the axis order is (height, width, bands), and {frame.shape} seems to have its bands "
+            "first: pass np.moveaxis(array, 0, -1)"
+        )
     if frame.ndim not in (2, 3) or not frame.size or np.atleast_3d(frame).shape[2] > MOST_BANDS:
         raise InputError(
             f"a frame is (height, width) or (height, width, up to {MOST_BANDS} bands) "

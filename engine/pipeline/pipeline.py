@@ -10,7 +10,7 @@ import numpy as np
 from rs_engine.backends.contract import BYTES
 from rs_engine.errors import OutputError
 from rs_engine.graph.info import ModelInfo
-from rs_engine.pictures.values import ValueRange
+from rs_engine.pictures.values import BandGroup, ValueRange, mean_of_bands, usual_reflectance
 from rs_engine.pipeline import tiling
 from rs_engine.pipeline.frames import (
     Region,
@@ -62,7 +62,7 @@ class Pipeline:
         pixels, region = np.atleast_3d(frame), region_of(roi, *frame.shape[:2])
         if self.info.task == "clouds":
             pixels = pixels[..., : self.info.bands if pixels.shape[2] >= self.info.bands else 1]
-            chances = self.start_normalised(ValueRange.of(pixels).normalise(pixels), region=region)
+            chances = self.start_normalised(self._range_of(pixels).normalise(pixels), region=region)
             return chances.then(lambda bands: bands[..., 0])
         shape, into = (*size_of(region, self.info.scale), *frame.shape[2:]), None
         if out is not None:
@@ -71,18 +71,19 @@ class Pipeline:
                 raise OutputError("out overlaps the frame")
             is_direct = frame.dtype == np.uint8 and frame.shape[2:] == (self.info.bands,)
             into = out if is_direct and has_packed_rows(out) else None
-        value_range = ValueRange.of(pixels)
+        value_range = self._range_of(pixels)
         # Outliers are added back afterwards, by when the caller may have reused the frame.
         source = pixels[region] if frame.dtype == np.uint8 else pixels[region].copy()
 
-        def restored(unit: Pixels) -> Pixels:
-            result = value_range.restore(unit, source).reshape(shape)
+        def restored(groups: list[BandGroup]) -> Pixels:
+            places = range(source.shape[2])
+            result = value_range.restore_groups(groups, source, places).reshape(shape)
             if out is not None and into is None:
                 out[:] = result
             return result if out is None else out
 
         unit = value_range.normalise(pixels)
-        return self.start_normalised(unit, region=region, into=into).then(restored)
+        return self.start_groups(unit, region=region, into=into).then(restored)
 
     def start_normalised(
         self,
@@ -93,21 +94,31 @@ class Pipeline:
         into: Pixels | None = None,
     ) -> Pending[Pixels]:
         """Starts a picture of any number of bands, in a plan's dtype."""
+        return self.start_groups(pixels, progress, needed, region, into).then(joined)
+
+    def start_groups(
+        self,
+        pixels: Pixels,
+        progress: Progress | None = None,
+        needed: Pixels | None = None,
+        region: Region | None = None,
+        into: Pixels | None = None,
+    ) -> Pending[list[BandGroup]]:
+        """The same, with the results left as the network gave them, which spares a copy."""
         order = -1 if self.reverses_bands else 1
         groups = [group[..., ::order] for group in band_groups(pixels, self.info.bands)]
         widths, is_picture = [group.shape[2] for group in groups], self.info.task == "upscale"
 
-        def joined(results: list[Pixels]) -> Pixels:
+        def grouped(results: list[Pixels]) -> list[BandGroup]:
             if not is_picture:
-                return results[0]
-            bands = [
-                _grey(result) if width < result.shape[2] else result[..., ::order]
+                return [BandGroup(results[0])]
+            return [
+                BandGroup(result[..., ::order], is_grey=width < result.shape[2])
                 for width, result in zip(widths, results, strict=True)
             ]
-            return bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)
 
         targets = None if into is None else [into]
-        return self.start_together(groups, progress, needed, region, targets).then(joined)
+        return self.start_together(groups, progress, needed, region, targets).then(grouped)
 
     def start_together(
         self,
@@ -171,6 +182,11 @@ class Pipeline:
             if self.fallbacks:
                 self.fallbacks.close()
 
+    def _range_of(self, pixels: Pixels) -> ValueRange:
+        if self.info.takes_reflectance:
+            return ValueRange(*usual_reflectance(pixels.dtype))
+        return ValueRange.of_bands(pixels)
+
     def _tiles(
         self, source: Pixels, result: Pixels, region: Region, needed: Pixels | None
     ) -> Iterator[Tile]:
@@ -226,10 +242,6 @@ def band_groups(pixels: Pixels, bands: int) -> list[Pixels]:
     return groups + [pixels[..., band : band + 1] for band in range(full, total)]
 
 
-def _grey(result: Pixels) -> Pixels:
-    # Band by band: NumPy reduces a short last axis many times slower.
-    bands, whole = result.shape[2], result.dtype == np.uint8
-    total: Pixels = result[..., :1].astype(np.uint16 if whole else np.float32)
-    for band in range(1, bands):
-        total += result[..., band : band + 1]
-    return np.asarray((total + bands // 2) // bands if whole else total / bands, result.dtype)
+def joined(groups: list[BandGroup]) -> Pixels:
+    bands = [mean_of_bands(g.pixels)[..., None] if g.is_grey else g.pixels for g in groups]
+    return bands[0] if len(bands) == 1 else np.concatenate(bands, axis=2)

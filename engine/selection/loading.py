@@ -2,11 +2,12 @@
 
 import json
 import logging
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from rs_engine.config import Precision
+from rs_engine.config import EngineConfig, FileOptions, Precision
 from rs_engine.errors import ModelError, reported_as
 from rs_engine.graph.info import METADATA_KEY, ModelInfo, Task
 from rs_engine.models.files import find_file, parse
@@ -37,6 +38,17 @@ def load_model(name: str | PathLike[str], precision: Precision = "auto") -> Mode
             *(path.name, model.info.halo, model.info.halo_error),
         )
     return model
+
+
+def with_output_scale(
+    config: EngineConfig, options: FileOptions, scale: float | None
+) -> tuple[EngineConfig, FileOptions]:
+    """A scale that divides the model's is folded into it, which is faster. A file job does any."""
+    if scale is not None and options.resolution is None and scale >= 1 and scale == int(scale):
+        own = _described(path := find_file(config.model, config.precision), path.read_bytes())
+        if own.info.scale % scale == 0:
+            return replace(config, output_scale=int(scale)), options
+    return config, replace(options, output_scale=scale)
 
 
 def _described(path: Path, content: bytes) -> Model:

@@ -1,5 +1,6 @@
 """Joins a plan's stored blocks into its output."""
 
+import os
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +39,8 @@ def assemble(plan: FilePlan, stopped: threading.Event) -> Outcome:
         sidecars = output.sidecars(scratch)
         # A world file beside no output of this name may be another image's.
         stale = output.sidecar_paths[: None if target.exists() else len(OWN_SIDECARS)]
-        if sidecars or any(path.exists() for path in stale):
+        stale = list(filter(os.path.exists, stale))  # a name may be too long to have any
+        if sidecars or stale:
             target.unlink(missing_ok=True)
         for path in stale:
             path.unlink(missing_ok=True)
@@ -51,5 +53,5 @@ def assemble(plan: FilePlan, stopped: threading.Event) -> Outcome:
                 sidecar.write_bytes(content)
     discard_blocks(target)
     # From the file, since some of its blocks may come from an earlier run.
-    cover = cloud_cover(target) if output.description.is_classes else None
-    return Outcome(plan.request, True, plan.grid.width * plan.grid.height, cover)
+    cover = cloud_cover(target) if output.description.is_cloud_mask else None
+    return Outcome(plan.request, True, round(plan.grid.width * plan.grid.height), cover)

@@ -4,10 +4,13 @@ import hashlib
 import os
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from rs_engine.errors import OutputError
+from filelock import FileLock, Timeout
+
+from rs_engine.errors import OutputError, reported_as
 from rs_engine.system.atomic import atomic_path
 
 
@@ -55,6 +58,24 @@ class BlockStore:
                 shutil.rmtree(path)
             self.folder.rmdir()
             self._home.rmdir()
+
+
+@contextmanager
+def claimed(target: Path, is_folder: bool) -> Iterator[None]:
+    """Refuses a second run with the same output. The system frees the lock of one that dies."""
+    lock = target / ".lock" if is_folder else _home_of(target).with_suffix(".lock")
+    with ExitStack() as stack:
+        with reported_as(OutputError, f"cannot write {target}"):
+            lock.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(lock, timeout=0))
+            except Timeout:
+                raise OutputError(f"another run is writing {target}: wait for it to end") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release, and not before
+                lock.unlink()
 
 
 def discard_blocks(target: Path) -> None:

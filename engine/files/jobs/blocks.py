@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import lcm
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,32 +18,38 @@ _BLOCK_BYTES = 64 << 20  # of the network's result
 _MOST_CACHE_BYTES = 480 << 20  # of strips that GDAL keeps decoded
 
 
+class Block(NamedTuple):
+    """Some of the output's pixels."""
+
+    rows: slice
+    columns: slice
+
+
 def block_size(scene: Scene, pipeline: Pipeline, grid: Grid, output: Format) -> tuple[int, int]:
-    """A block's height and width, in input pixels."""
-    info = pipeline.info
+    """A block's height and width, in output pixels."""
+    info, scale = pipeline.info, min(grid.scale, grid.scale_down)
     depth = len(scene.bands) * (1 if scene.dtype == np.uint8 else 4) * info.scale**2
     affordable = _BLOCK_BYTES // depth
-    multiple = lcm(output.multiple, grid.scale) // grid.scale
+    # At a whole scale no input pixel is split between blocks, so its mean can be kept.
+    multiple = lcm(output.multiple, 1 if scale % 1 else int(scale))
     if output.in_strips:
-        rows = min(affordable // grid.width, _BLOCK_SIDES[1])
-        return max(multiple, rows - rows % multiple), grid.width
+        rows = int(min(affordable // grid.width, _BLOCK_SIDES[1]) * grid.scale_down)
+        return max(multiple, rows - rows % multiple), grid.output_size[1]
     # A CPU takes minutes over a large block, all of which a kill would lose.
-    longest = (
-        512
-        if isinstance(pipeline.runner, HostRunner) and info.task != "clouds"
-        else _BLOCK_SIDES[0]
-    )
+    on_cpu = isinstance(pipeline.runner, HostRunner) and info.task != "clouds"
+    longest = 512 if on_cpu else _BLOCK_SIDES[0]
     side = next((s for s in _BLOCK_SIDES if s <= longest and s**2 <= affordable), _BLOCK_SIDES[-1])
-    rows = side = round_up(side, multiple)
+    rows = side = round_up(side * int(scale), multiple)
     while (
-        rows % (2 * multiple) == 0 and cache_bytes(scene, rows + 2 * info.halo) == _MOST_CACHE_BYTES
+        rows % (2 * multiple) == 0
+        and cache_bytes(scene, int(rows / scale) + 2 * info.halo) == _MOST_CACHE_BYTES
     ):
         rows //= 2
     return rows, side
 
 
-def cut(whole: slice, size: int) -> Iterator[slice]:
-    return (slice(at, min(at + size, whole.stop)) for at in range(whole.start, whole.stop, size))
+def cut(length: int, size: int) -> Iterator[slice]:
+    return (slice(at, min(at + size, length)) for at in range(0, length, size))
 
 
 def cache_bytes(scene: Scene, rows: int) -> int:

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 from rs_engine.errors import InputError, NumericError, OutputError
 from rs_engine.files.jobs.assemble import assemble
-from rs_engine.files.jobs.block_store import BlockStore, discard_blocks
+from rs_engine.files.jobs.block_store import BlockStore
+from rs_engine.files.jobs.patch import Patch
 from rs_engine.files.jobs.plan import FilePlan, plan
 from rs_engine.files.jobs.render import render
-from rs_engine.files.jobs.renderer import Read
 from rs_engine.files.jobs.requests import Models, Outcome, Request, Share
 from rs_engine.files.read.block_cache import block_cache
+from rs_engine.files.read.urls import public_name
 from rs_engine.pipeline.pending import Pending
 from rs_engine.pipeline.pipeline import Progress
 from rs_engine.system.libraries import cores
@@ -30,7 +31,7 @@ class _Item(NamedTuple):
 
     plan: FilePlan
     number: int
-    read: Read | None
+    read: Patch | None
     progress: Progress  # of this block alone
 
 
@@ -61,12 +62,9 @@ class _Flow:
                     self._stopped.set()
                     raise
         finally:
-            for target, store in self._unfinished.items():
-                outcome = self._outcomes.get(target)
-                if outcome and isinstance(outcome.error, InputError):
-                    discard_blocks(target)
-                else:
-                    store.tidy()
+            # Even after a read error, which may pass: a mount comes back.
+            for store in self._unfinished.values():
+                store.tidy()
         self._progress(1)
         return [self._outcomes.get(request.target, Outcome(request)) for request in self._requests]
 
@@ -101,10 +99,13 @@ class _Flow:
         try:
             yield
         except NumericError as error:
-            failure = NumericError(f"{request.source}: {error}")
+            failure = NumericError(f"{public_name(request.source)}: {error}")
             self._outcomes.setdefault(request.target, Outcome(request, error=failure))
         except (InputError, OutputError) as error:
             self._outcomes.setdefault(request.target, Outcome(request, error=error))
+        except (OSError, UnicodeError) as error:  # such as a name that the disk or GDAL refuses
+            refusal = OutputError(f"cannot write {request.target}: {error}")
+            self._outcomes.setdefault(request.target, Outcome(request, error=refusal))
 
     def _ahead(self) -> Generator[_Item, None, None]:
         """The items, read ahead by one thread: GDAL's datasets and settings belong to a thread."""
@@ -132,7 +133,7 @@ class _Flow:
     def _blocks(self, planned: FilePlan, done: int) -> Iterator[_Item]:
         request, to_do = planned.request, planned.to_do
         if request.most_blocks is not None and len(to_do) > request.most_blocks:
-            share = Share(planned.key, planned.value_range, to_do)
+            share = Share(planned.key, planned.ranges, to_do)
             self._outcomes[request.target] = Outcome(request, to_share=share)
             return
         self._blocks_left[request.target] = len(to_do)

@@ -2,18 +2,24 @@
 
 import logging
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
 from rs_engine.config import Codec, FileOptions
 from rs_engine.errors import InputError, OutputError
+from rs_engine.files.jobs.block_store import claimed
 from rs_engine.files.jobs.requests import Outcome, Request
-from rs_engine.files.read.listing import WRITABLE_SUFFIXES, images_in, is_product
+from rs_engine.files.metadata.jpeg_segments import bits_of
+from rs_engine.files.read.listing import JPEG_SUFFIXES, WRITABLE_SUFFIXES, listing
+from rs_engine.files.read.products import is_product, landsat_files
+from rs_engine.files.read.urls import public_name
 from rs_engine.files.write.choice import MASK_SUFFIXES, TIFF_SUFFIXES
-from rs_engine.graph.info import Task
+from rs_engine.graph.info import ModelInfo, Task
 
 _log = logging.getLogger(__name__)
 
@@ -28,6 +34,7 @@ class Report:
     skipped: list[Path] = field(default_factory=list)  # outputs that already existed
     pixels: int = 0  # of input
     cloud_cover: dict[Path, float] = field(default_factory=dict)  # of each mask's valid pixels
+    ignored: list[Path] = field(default_factory=list)  # a folder's files that are not images
 
 
 def process(
@@ -35,28 +42,33 @@ def process(
     target: Path,
     options: FileOptions,
     overwrite: bool,
-    tasks: Sequence[Task],
+    models: Sequence[ModelInfo],
     carry_out: Callable[[list[Request]], list[Outcome]],
 ) -> Report:
-    """Has `carry_out` make each output. `tasks` are the main model's and any cloud model's."""
-    _check_options(options, tasks)
+    """Has `carry_out` make each output. `models` are the main one and any cloud model."""
+    _check_options(options, models)
     path = Path(source)
-    is_folder = path.is_dir() and not is_product(path) and path.suffix != ".zarr"
-    if target.exists() and path.exists() and target.samefile(path):
+    # A Landsat folder's files can also be upscaled one by one, into a folder.
+    is_one_file = target.suffix.lower() in (*WRITABLE_SUFFIXES, ".vrt")
+    is_scene = is_product(path) and (is_one_file or not landsat_files(path))
+    is_folder = os.path.isdir(path) and not is_scene  # noqa: PTH112
+    if target.exists() and os.path.exists(path) and target.samefile(path):  # noqa: PTH110
         raise OutputError(f"{target} is the input: choose another output")
     if target.exists() and target.is_dir() != is_folder:
-        raise OutputError(f"{source} and {target} must be both files or both folders")
+        raise OutputError(f"{public_name(source)} and {target} must be both files or both folders")
     if not is_folder and target.exists() and not overwrite:
         raise OutputError(f"{target} exists: ask to overwrite it (--overwrite)")
-    pairs = _pairs_in(path, target, options, tasks[0]) if is_folder else [(source, target)]
+    pairs, ignored = [(source, target)], list[Path]()
+    if is_folder:
+        pairs, ignored = _pairs_in(path, target, options, models[0].task)
     # Under --overwrite, this is how a run tells its own outputs from those it is to replace.
     unfinished = target / ".unfinished" if is_folder and overwrite else None
     redo = overwrite and not (unfinished and unfinished.exists())
     requests = _with_masks([Request(*pair, options, overwrite, redo) for pair in pairs])
-    if unfinished:
-        target.mkdir(parents=True, exist_ok=True)
-        unfinished.touch()
-    outcomes = carry_out(requests)
+    with claimed(target, is_folder):
+        if unfinished:
+            unfinished.touch()
+        outcomes = carry_out(requests)
     failed = [outcome for outcome in outcomes if outcome.error]
     if unfinished and not any(isinstance(outcome.error, OutputError) for outcome in failed):
         unfinished.unlink(missing_ok=True)
@@ -73,10 +85,22 @@ def process(
             for each in outcomes
             if each.cloud_cover is not None
         },
+        ignored,
     )
 
 
-def _check_options(options: FileOptions, tasks: Sequence[Task]) -> None:
+def _check_options(options: FileOptions, models: Sequence[ModelInfo]) -> None:
+    tasks = [model.task for model in models]
+    if (box := options.bounds) is not None and not (
+        len(box) == 4 and box[0] < box[2] and box[1] < box[3]
+    ):
+        raise InputError("bounds are west, south, east and north, in that order")
+    if options.bounds_crs and options.bounds is None:
+        raise InputError("--bounds-crs goes with --bounds")
+    if options.resolution is not None and options.output_scale is not None:
+        raise InputError("--resolution and --output-scale each set the pixel size: give one")
+    if options.clip is not None and not Path(options.clip).is_file():
+        raise InputError(f"{options.clip} does not exist")
     if options.compress not in (None, *get_args(Codec)):
         raise InputError(f"the codec is one of {', '.join(get_args(Codec))}")
     if options.value_range is not None:
@@ -87,24 +111,36 @@ def _check_options(options: FileOptions, tasks: Sequence[Task]) -> None:
         raise InputError("--skip-clouds and --cloud-mask go with an upscaler")
     if options.wants_clouds and tasks[1] != "clouds":
         raise InputError(f"{Path(options.cloud_model).name} is not a cloud model")
+    if (options.shadows or options.probability) and not (
+        options.cloud_mask or tasks[0] == "clouds"
+    ):
+        raise InputError("--shadows and --probability go with a cloud model, or with --cloud-mask")
+    if options.shadows and models[-1].output_bands < 2:
+        raise InputError("this cloud model has no output for shadows: leave out --shadows")
 
 
 def _pairs_in(
     source: Path, target: Path, options: FileOptions, task: Task
-) -> list[tuple[str, Path]]:
+) -> tuple[list[tuple[str, Path]], list[Path]]:
+    """Each input with its output, and the files that are ignored."""
     if source.resolve().is_relative_to(target.resolve()):
         raise OutputError(f"{target} holds the input, which could be overwritten: choose another")
-    names = images_in(source, leave_out=target.resolve())
+    names, ignored = listing(source, leave_out=target.resolve())
     if not names:
         raise InputError(f"{source} holds no images")
     kept: tuple[str, ...] = WRITABLE_SUFFIXES
-    if options.cog or options.compress:
+    if (
+        options.cog
+        or options.compress
+        or options.clip
+        or (options.probability and task == "clouds")
+    ):
         kept = TIFF_SUFFIXES
     elif task == "clouds":
         kept = MASK_SUFFIXES
-    renamed = [name if name.suffix.lower() in kept else name.with_suffix(".tif") for name in names]
+    renamed = [name.with_name(_output_name(source / name, kept)) for name in names]
     uses = Counter(str(name).lower() for name in renamed)
-    return [
+    pairs = [
         # a.jp2 beside a.tif becomes a.jp2.tif.
         (
             str(source / old),
@@ -112,6 +148,16 @@ def _pairs_in(
         )
         for old, new in zip(names, renamed, strict=True)
     ]
+    return pairs, [source / name for name in ignored]
+
+
+def _output_name(path: Path, kept: Sequence[str]) -> str:
+    """Its own, if that format can be written and can hold it."""
+    suffix = path.suffix.lower()
+    if suffix in JPEG_SUFFIXES and suffix in kept:
+        with suppress(OSError), path.open("rb") as file:
+            suffix = suffix if bits_of(file) == 8 else ""
+    return path.name if suffix in kept else f"{path.stem}.tif"
 
 
 def _with_masks(requests: list[Request]) -> list[Request]:

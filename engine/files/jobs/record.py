@@ -8,22 +8,40 @@ from pathlib import Path
 from rs_engine.config import FileOptions
 from rs_engine.errors import InputError
 from rs_engine.files.jobs.requests import OpenModel
-from rs_engine.files.read.gdal import local_files, open_raster
+from rs_engine.files.read.gdal import open_raster
 from rs_engine.files.read.scene import Scene
 
 _JOB = re.compile(r"\bjob ([0-9a-f]{16})\b")
+_FIRST_SETTINGS = (
+    *("window", "bands", "value_range", "compress", "cog"),
+    *("skip_clouds", "cloud_mask", "cloud_model"),
+)
 
 
 def job_key(scene: Scene, models: list[OpenModel], options: FileOptions) -> str:
     """Changes with the input, the models or the settings."""
-    files = [(path.name, path.stat()) for path in local_files(scene.raster)]
-    settings = asdict(options) | {"cloud_mask": None, "cloud_model": None}
+    files = [(path.name, path.stat()) for path in scene.files]
+    clip = options.clip and hashlib.sha256(Path(options.clip).read_bytes()).hexdigest()
+    settings = asdict(options) | {"cloud_mask": None, "cloud_model": None, "clip": clip}
     return key_of(
-        [(name, facts.st_size, facts.st_mtime_ns) for name, facts in files],
+        [(name, facts.st_size, facts.st_mtime_ns) for name, facts in files] or _layout(scene),
         re.split(r"[/\\]", scene.name)[-1],  # it names the subdataset
         [(model.digest, model.pipeline.info.scale) for model in models],
-        settings,
+        # Those of later releases count only where they are set, so earlier outputs are still known.
+        {
+            k: v
+            for k, v in settings.items()
+            if k in _FIRST_SETTINGS or v is not getattr(FileOptions, k)
+        },
     )
+
+
+def _layout(scene: Scene) -> object:
+    """What stands for the size and time of a file on a server."""
+    raster, (rows, columns) = scene.raster, scene.raster.block_shapes[0]
+    last = f"{(scene.width - 1) // columns}_{(scene.height - 1) // rows}"
+    end = [raster.get_tag_item(f"BLOCK_{fact}_{last}", "TIFF", 1) for fact in ("OFFSET", "SIZE")]
+    return scene.name, raster.shape, raster.transform[:6], raster.tags(), end
 
 
 def key_of(*facts: object) -> str:

@@ -29,7 +29,7 @@ class Share:
     """Some blocks of an output that several workers make, and what they must all agree on."""
 
     key: str
-    value_range: ValueRange
+    ranges: tuple[ValueRange, ...]
     blocks: tuple[int, ...]  # none for the task that assembles the file
 
 

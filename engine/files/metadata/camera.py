@@ -1,11 +1,11 @@
-"""Restates the camera values that count pixels, so that photogrammetry finds the same view."""
+"""Restates the EXIF values that count pixels, so that photogrammetry finds the same view."""
 
-import re
 import struct
-from collections.abc import Callable
 from fractions import Fraction
 
+from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
+from PIL.Image import Exif
 
 from rs_engine.files.metadata.georeference import Grid
 
@@ -13,8 +13,7 @@ _SHORT, _LONG = 3, 4
 _FORMS = {_SHORT: "H", _LONG: "L", 5: "LL", 10: "ll", 11: "f", 12: "d"}  # by TIFF's types
 _ENTRY_BYTES = 12
 _SUBJECT_AREA = 0x9214
-_NUMBER = rb"[-+]?\d+\.?\d*"
-_VALUE = rb"""(?:\s*=\s*["']|>)\s*"""
+_MILLIMETRES = {2: 25.4, 3: 10, 4: 1, 5: 0.001}  # by EXIF's units
 
 
 def exif_on(grid: Grid, exif: bytes, *, cropped: bool) -> bytes:
@@ -62,59 +61,18 @@ def exif_on(grid: Grid, exif: bytes, *, cropped: bool) -> bytes:
     return bytes(data)
 
 
-def _times(factor: int, value: float, divisor: int | None = None) -> tuple[float, ...]:
+def _times(factor: float, value: float, divisor: int | None = None) -> tuple[float, ...]:
     if not divisor:
         return (value * factor,) if divisor is None else (value, divisor)
-    exact = Fraction(int(value) * factor, divisor)
+    exact = Fraction(int(value), divisor) * Fraction(factor)
     # Both terms must fit in 31 bits.
     return exact.limit_denominator(max(1, 2**31 // (abs(int(exact)) + 2))).as_integer_ratio()
 
 
-def xmp_on(grid: Grid, xmp: bytes, source_size: tuple[int, int]) -> bytes:
-    """Only the numbers change. `source_size` is the whole photo's height and width."""
-    height, width = grid.output_size
-
-    def length(value: float) -> float:
-        return value * grid.scale
-
-    def from_centre_x(value: float) -> float:
-        return grid.column(source_size[1] / 2 + value) - width / 2
-
-    def from_centre_y(value: float) -> float:
-        return grid.row(source_size[0] / 2 + value) - height / 2
-
-    def falloff(terms: int) -> list[Callable[[float], float]]:
-        """A polynomial in the distance from the centre, starting at its first power."""
-        return [lambda value, n=n: value / grid.scale**n for n in range(1, terms + 1)]  # type: ignore[misc]
-
-    rules: dict[bytes, list[Callable[[float], float]]] = {
-        rb"CalibratedFocalLength": [length],
-        rb"CalibratedOpticalCenterX": [grid.column],
-        rb"CalibratedOpticalCenterY": [grid.row],
-        rb"RelativeOpticalCenter[XY]": [length],
-        rb"PixelXDimension|ImageWidth": [lambda _: width],
-        rb"PixelYDimension|ImageLength|ImageHeight": [lambda _: height],
-        rb"FocalPlane[XY]Resolution": [length],
-        rb"DewarpData": [length, length, from_centre_x, from_centre_y],
-        rb"VignettingCenter": [grid.column, grid.row],
-        rb"VignettingData|VignettingPolynomial": falloff(12),
-    }
-    for names, changes in rules.items():
-        # DewarpData starts with a date.
-        pattern = rb"""(:(?:%s)(?:%s(?:[\d-]+;)?))((?:\s*</?rdf:(?:Seq|li)>|[^<"'])*)""" % (
-            names,
-            _VALUE,
-        )
-        xmp = re.sub(pattern, lambda found: found[1] + _changed(found[2], changes), xmp)  # noqa: B023
-    return xmp
-
-
-def _changed(text: bytes, changes: list[Callable[[float], float]]) -> bytes:
-    remaining = iter(changes)
-
-    def change(number: re.Match[bytes]) -> bytes:
-        value = next(remaining)(float(number[0]))
-        plus = "+" if number[0].startswith(b"+") else ""
-        return f"{value:{plus}.12g}".encode()
-
-    return re.sub(_NUMBER + rb"(?:[eE][-+]?\d+)?", change, text, count=len(changes))
+def pixels_a_mm(exif: bytes) -> float | None:
+    """On the sensor."""
+    tags = Exif()
+    tags.load(exif)
+    camera = tags.get_ifd(IFD.Exif)
+    unit = _MILLIMETRES.get(camera.get(Tag.FocalPlaneResolutionUnit, 2))
+    return float(camera.get(Tag.FocalPlaneXResolution, 0)) / unit if unit else None

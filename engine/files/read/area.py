@@ -1,10 +1,12 @@
 """Pixels with their gaps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from rs_engine.pictures.gaps import merged
 from rs_engine.pixels import Pixels
 
 
@@ -27,7 +29,22 @@ class Area:
             return np.ones(self.pixels.shape[:2], bool)
         return np.asarray(np.logical_or.reduce(np.moveaxis(self.valid, 2, 0)))
 
-    def values(self) -> Pixels:
-        """The valid ones, in one row."""
-        valid = np.broadcast_to(True if self.valid is None else self.valid, self.pixels.shape)
-        return np.asarray(self.pixels[valid])
+    def bands(self, places: Sequence[int]) -> "Area":
+        """Only these, in this order."""
+        if list(places) == list(range(self.pixels.shape[2])):
+            return self
+        valid = self.valid
+        if valid is not None and valid.shape[2] > 1:
+            valid = merged(valid[..., places])
+        return Area(self.pixels[..., places], valid, self.alpha)[:, :]
+
+    @classmethod
+    def pooled(cls, areas: Sequence["Area"]) -> "Area":
+        """All their pixels, in one row."""
+        count = areas[0].pixels.shape[2]
+        pixels = [area.pixels.reshape(1, -1, count) for area in areas]
+        valid = [
+            np.broadcast_to(True if a.valid is None else a.valid, a.pixels.shape).reshape(p.shape)
+            for a, p in zip(areas, pixels, strict=True)
+        ]
+        return cls(np.hstack(pixels), np.hstack(valid), None)[:, :]

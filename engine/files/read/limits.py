@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from rs_engine.errors import InputError
@@ -23,13 +22,6 @@ def check_header(raster: DatasetReader, name: str, chosen: Sequence[int]) -> Non
         )
     if not set(chosen) <= set(raster.indexes):
         raise InputError(f"{name} has the bands 1 to {raster.count}: choose from those")
-    if any(
-        raster.colorinterp[band - 1] == ColorInterp.palette for band in chosen or raster.indexes
-    ):
-        raise InputError(
-            f"{name} has a palette, so its values may be classes, and upscaling would invent new "
-            "ones: if it is a picture, expand it to RGB first"
-        )
     if any(dtype.startswith("complex") for dtype in raster.dtypes):
         raise InputError(f"{name} holds complex numbers: convert them to amplitudes first")
     if raster.tags(ns="IMAGE_STRUCTURE").get("SOURCE_COLOR_SPACE") in ("CMYK", "YCbCrK"):

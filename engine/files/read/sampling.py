@@ -3,13 +3,29 @@
 from typing import TypeAlias
 
 import numpy as np
+from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 _VALUES = 1 << 22
 _CHIPS_A_SIDE = 16
+_LEAST_OVERVIEW = 200**2  # pixels
 
 Part: TypeAlias = tuple[Window | None, tuple[int, int] | None]
 """A window, and the size to read it at."""
+
+
+def parts(raster: DatasetReader, bands: int) -> list[Part]:
+    return [coarse] if (coarse := overview(raster, bands)) else chips(*raster.shape, bands)
+
+
+def overview(raster: DatasetReader, bands: int) -> Part | None:
+    """The smallest that will do, if the raster is large and has one that is small."""
+    height, width = raster.shape
+    if height * width * bands <= _VALUES:
+        return None
+    sizes = [(height // factor, width // factor) for factor in raster.overviews(1)]
+    enough = [size for size in sizes if _LEAST_OVERVIEW <= size[0] * size[1] <= _VALUES // bands]
+    return (None, min(enough)) if enough else None
 
 
 def chips(height: int, width: int, bands: int) -> list[Part]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from rs_engine.config import FileOptions
 from rs_engine.errors import OutputError
 from rs_engine.files.metadata.description import Description
+from rs_engine.files.read.listing import JPEG_SUFFIXES
 from rs_engine.files.write.contract import Format, PhotoFormat
 from rs_engine.files.write.geotiff import GeoTiff
 from rs_engine.files.write.jpeg import Jpeg
@@ -15,9 +16,9 @@ from rs_engine.files.write.whole import Bmp, WebP
 TIFF_SUFFIXES = (".tif", ".tiff")
 MASK_SUFFIXES = (*TIFF_SUFFIXES, ".png")
 _MOSAIC = ".vrt"
+_LOSSY = (*JPEG_SUFFIXES, ".webp")
 _PHOTOS: dict[str, type[PhotoFormat]] = {
-    ".jpg": Jpeg,
-    ".jpeg": Jpeg,
+    **dict.fromkeys(JPEG_SUFFIXES, Jpeg),
     ".png": Png,
     ".webp": WebP,
     ".bmp": Bmp,
@@ -26,10 +27,11 @@ _PHOTOS: dict[str, type[PhotoFormat]] = {
 
 def format_for(target: Path, description: Description, options: FileOptions) -> Format:
     suffix = target.suffix.lower()
-    if description.is_classes and suffix not in (*MASK_SUFFIXES, _MOSAIC):
-        raise OutputError(f"{target} cannot hold a mask exactly: write a .tif or a .png")
+    if description.classes and suffix in _LOSSY:
+        what = "a mask" if description.is_cloud_mask else "classes"
+        raise OutputError(f"{target} cannot hold {what} exactly: write a .tif or a .png")
     if suffix in (*TIFF_SUFFIXES, _MOSAIC):
-        lossy_mask = description.is_classes and options.compress == "jpeg"
+        lossy_mask = description.classes and options.compress == "jpeg"
         codec = "deflate" if lossy_mask else options.compress or "deflate"
         if suffix == _MOSAIC:
             return Mosaic(description, target, codec)

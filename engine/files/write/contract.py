@@ -29,6 +29,7 @@ class Format(ABC):
     """Making one raises OutputError if it cannot hold what is described."""
 
     keeps_gaps = True
+    keeps_segments = False  # a JPEG's own, beside its EXIF, XMP and profile
     in_strips = False  # whether a block must span the whole width
     multiple = 1  # of a block's sides, in output pixels
     least_size: float  # as a share of the raw pixels: what imagery might compress to at best

@@ -35,7 +35,7 @@ _CODECS: dict[Codec, tuple[float, dict[str, Any]]] = {
     "none": (1, {}),
 }
 _GDAL_NODATA = 42113
-_IN_EVERY_LEVEL = (Tag.PhotometricInterpretation, Tag.ExtraSamples, _GDAL_NODATA)
+_IN_EVERY_LEVEL = (Tag.PhotometricInterpretation, Tag.ColorMap, Tag.ExtraSamples, _GDAL_NODATA)
 _SIZES = (Tag.ImageWidth, Tag.ImageLength)
 
 
@@ -112,7 +112,7 @@ class GeoTiff(Format):
         path = scratch / "coarse.tif"
         with path.open("wb") as file:
             file.writelines(write_levels([level]))
-        resampling = Resampling.nearest if self.description.is_classes else Resampling.average
+        resampling = Resampling.nearest if self.description.classes else Resampling.average
         settings = {
             "GDAL_TIFF_OVR_BLOCKSIZE": _TILE,
             "GDAL_NUM_THREADS": cores(),
@@ -131,7 +131,7 @@ class GeoTiff(Format):
         exif = next(tiff_directories.read(io.BytesIO(photo.exif)), {}) if photo.exif else {}
         tags = {tag: entry for tag, entry in exif.items() if tag in DESCRIPTIVE_TAGS}
         if photo.xmp:
-            tags[Tag.XMLPacket] = Entry(TiffTags.BYTE, photo.xmp)
+            tags[Tag.XMLPacket] = Entry(TiffTags.BYTE, photo.whole_xmp)
         if photo.icc:
             tags[Tag.InterColorProfile] = Entry(TiffTags.UNDEFINED, photo.icc)
         return tags

@@ -10,15 +10,15 @@ from PIL import Image
 
 from rs_engine.errors import OutputError, reported_as
 from rs_engine.files.metadata.description import RECORD_KEY, Description
-from rs_engine.files.metadata.photo_metadata import EXIF_PREFIX
+from rs_engine.files.metadata.jpeg_segments import COMMENT, EXIF, extended_xmp_segments
 from rs_engine.files.write.contract import PhotoFormat, Picture
 
 _FRAME, _SCAN = 0xC0, 0xDA
-_LAST_RESTART, _END, _APP13 = b"\xff\xd7", b"\xff\xd9", b"\xff\xed"
+_LAST_RESTART, _END = b"\xff\xd7", b"\xff\xd9"
 
 
 class Jpeg(PhotoFormat):
-    keeps_gaps = False
+    keeps_gaps, keeps_segments = False, True
     multiple = 64  # eight rows of blocks: the restart markers count to eight and start again
     least_size = 0.02
 
@@ -27,17 +27,22 @@ class Jpeg(PhotoFormat):
         photo, (height, width) = description.photo, description.size
         record = f"{RECORD_KEY}: {description.record}".encode()
         metadata = {
-            "exif": photo.exif and EXIF_PREFIX + photo.exif,
+            "exif": photo.exif and EXIF + photo.exif,
             "xmp": photo.xmp,
             "icc_profile": photo.icc,
             "comment": b"\n".join(filter(None, (photo.comment, record))),
-            "extra": photo.iptc and _APP13 + struct.pack(">H", len(photo.iptc) + 2) + photo.iptc,
         }
         row = Image.new("L" if len(description.colours) == 1 else "RGB", (width, 1))
         with reported_as(OutputError, f"{target} cannot hold the metadata"):
             coded = _encoded(row, metadata)
         self._head = bytearray(coded[: _segment(coded, _SCAN).stop])
         struct.pack_into(">H", self._head, _segment(coded, _FRAME).start + 5, height)
+        # After EXIF and XMP, where their readers look first.
+        others, at = (
+            (*extended_xmp_segments(photo.extended_xmp), *photo.segments),
+            _segment(coded, COMMENT).start,
+        )
+        self._head[at:at] = b"".join(segment.coded() for segment in others)
 
     def encode(self, picture: Picture, full_size: int) -> bytes:
         pixels = self._colours(picture)

@@ -12,7 +12,7 @@ from rs_engine.pixels import DType, Pixels
 def halved(picture: Picture, description: Description) -> Picture:
     pixels, footprint = _evened(picture.pixels), picture.footprint
     footprint = None if footprint is None else _evened(footprint[..., None])
-    if description.is_classes:
+    if description.classes:
         return Picture(pixels[::2, ::2], None)
     valid = _valid(pixels, footprint, description.nodata)
     with np.errstate(invalid="ignore"):  # squares with gaps are made again below

@@ -14,7 +14,7 @@ from rs_engine.files.write.contract import PhotoFormat, Picture
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _ZLIB_HEAD, _LAST_BLOCK, _ADLER_BASE = b"\x78\x01", b"\x03\x00", 65521
-_COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}
+_COLOUR_TYPES, _INDEXED = {1: 0, 2: 4, 3: 2, 4: 6}, 3
 _UNFILTERED, _LESS_ROW_ABOVE = 0, 2
 _STRIP_FACTS = struct.Struct("<LQ")  # checksum and length, before deflating
 
@@ -52,7 +52,8 @@ class Png(PhotoFormat):
     def _head(self) -> Iterator[tuple[bytes, bytes]]:
         description, photo = self.description, self.description.photo
         (height, width), bands = description.size, len(description.colours)
-        kind = _COLOUR_TYPES[bands + self._has_alpha]
+        palette = None if self._has_alpha or description.dtype != np.uint8 else description.palette
+        kind = _INDEXED if palette else _COLOUR_TYPES[bands + self._has_alpha]
         yield b"IHDR", struct.pack(">LLBB3x", width, height, 8 * description.dtype.itemsize, kind)
         if photo.icc:
             yield b"iCCP", b"ICC profile\0\0" + zlib.compress(photo.icc)
@@ -61,7 +62,12 @@ class Png(PhotoFormat):
         for name, key in ((b"gAMA", "gamma"), (b"cHRM", "chromaticity")):
             if key in photo.png:
                 yield name, np.rint(np.multiply(photo.png[key], 1e5)).astype(">u4").tobytes()
-        if description.nodata is not None and not self._has_alpha:
+        if palette:
+            yield b"PLTE", palette.entries[:, :3].tobytes()
+            shown = palette.entries[:, 3] * (np.arange(len(palette.entries)) != description.nodata)
+            if shown.min() < 255:
+                yield b"tRNS", shown.tobytes()
+        elif description.nodata is not None and not self._has_alpha:
             yield b"tRNS", np.full(bands, description.nodata).astype(">u2").tobytes()
         if photo.exif:
             yield b"eXIf", photo.exif
@@ -70,7 +76,7 @@ class Png(PhotoFormat):
             if isinstance(text, str):
                 texts.add_text(key, text)
         if photo.xmp:
-            texts.add_itxt("XML:com.adobe.xmp", photo.xmp)
+            texts.add_itxt("XML:com.adobe.xmp", photo.whole_xmp)
         yield from (chunk[:2] for chunk in texts.chunks)
         yield b"IDAT", _ZLIB_HEAD
 

@@ -31,6 +31,8 @@ class _Whole(PhotoFormat):
             rows = len(data) // (width * len(mode))
             image.paste(Image.frombytes(mode, (width, rows), data), (0, top))
             top += rows
+        if self.description.palette:
+            image.putpalette(self.description.palette.entries[:, :3].tobytes())
         image.save(file, kind, **options)
         return file.getvalue()
 
@@ -38,7 +40,7 @@ class _Whole(PhotoFormat):
 class WebP(_Whole):
     def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
         photo = self.description.photo
-        metadata = {"exif": photo.exif, "xmp": photo.xmp, "icc_profile": photo.icc}
+        metadata = {"exif": photo.exif, "xmp": photo.whole_xmp, "icc_profile": photo.icc}
         yield self._saved(parts, "WEBP", quality=95, **metadata)
 
 
