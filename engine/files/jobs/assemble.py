@@ -2,16 +2,19 @@
 
 import os
 import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import accumulate, chain
 from pathlib import Path
 
 from rs_engine.errors import OutputError, reported_as
-from rs_engine.files.jobs.block_store import discard_blocks
+from rs_engine.files.jobs.block_store import BlockStore, discard_blocks
 from rs_engine.files.jobs.plan import FilePlan
 from rs_engine.files.jobs.requests import Outcome
 from rs_engine.files.read.cloud_cover import cloud_cover
 from rs_engine.files.write.choice import format_for
-from rs_engine.files.write.contract import OWN_SIDECARS
+from rs_engine.files.write.contract import OWN_SIDECARS, Part
 from rs_engine.system.atomic import atomic_path
 
 
@@ -23,18 +26,19 @@ def assemble(plan: FilePlan, stopped: threading.Event) -> Outcome:
         output = format_for(
             target, replace(output.description, record=record), plan.request.options
         )
-    paths = [store.path(number) for number in range(len(plan.blocks))]
-    rows = [paths[first : first + across] for first in range(0, len(paths), across)]
-    with (
-        reported_as(OutputError, f"cannot write {target}"),
-        atomic_path(target, drafts=store.folder) as draft,
-    ):
-        scratch = store.scratch()
-        with draft.open("wb") as file:
-            for chunk in output.assemble(rows, scratch):
-                if stopped.is_set():
-                    raise OutputError("the run was stopped")
-                file.write(chunk)
+    with reported_as(OutputError, f"cannot write {target}"), _draft(store, target) as draft:
+        scratch, parts = store.scratch(), store.parts()
+        if store.spool:
+            os.truncate(draft, parts[-1].start + parts[-1].size)  # an earlier run's ending
+        elif (room := output.room_before_blocks) is not None:
+            _write(draft, chain([bytes(room)], (part.read() for part in parts)), stopped)
+            starts = accumulate((part.size for part in parts), initial=room)
+            parts = [Part(draft, at, part.size) for at, part in zip(starts, parts, strict=False)]
+        rows = [parts[first : first + across] for first in range(0, len(parts), across)]
+        if output.room_before_blocks is None:
+            _write(draft, output.assemble(rows, scratch), stopped)
+        else:
+            output.finish(draft, rows, scratch)
         # Sidecars go first: the output must never be seen without its georeference.
         sidecars = output.sidecars(scratch)
         # A world file beside no output of this name may be another image's.
@@ -55,3 +59,24 @@ def assemble(plan: FilePlan, stopped: threading.Event) -> Outcome:
     # From the file, since some of its blocks may come from an earlier run.
     cover = cloud_cover(target) if output.description.is_cloud_mask else None
     return Outcome(plan.request, True, round(plan.grid.width * plan.grid.height), cover)
+
+
+@contextmanager
+def _draft(store: BlockStore, target: Path) -> Iterator[Path]:
+    """A file that takes the target's name on success. A spool's outlives a failure."""
+    if not store.spool:
+        with atomic_path(target, drafts=store.folder) as draft:
+            yield draft
+        return
+    yield store.spool.draft
+    with store.spool.draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    store.spool.draft.replace(target)
+
+
+def _write(path: Path, chunks: Iterable[bytes], stopped: threading.Event) -> None:
+    with path.open("wb") as file:
+        for chunk in chunks:
+            if stopped.is_set():
+                raise OutputError("the run was stopped")
+            file.write(chunk)

@@ -11,16 +11,28 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rs_engine.errors import OutputError, reported_as
+from rs_engine.files.jobs.spool import Spool
+from rs_engine.files.write.contract import Part
 from rs_engine.system.atomic import atomic_path
 
 
 class BlockStore:
-    """One output's encoded blocks. Those that were made under another `key` are dropped."""
+    """One output's encoded blocks. Those that were made under another `key` are dropped.
 
-    def __init__(self, target: Path, key: str) -> None:
+    Each is a file, which any worker can write, unless `spool_into_draft` is called.
+    """
+
+    def __init__(self, target: Path, key: str, count: int) -> None:
         self._target, self._home = target, _home_of(target)
         self.folder = self._home / key
         self.overflow_mark = self.folder / "overflowed"  # some tiles were run again in FP32
+        self._count = count
+        self.spool: Spool | None = None
+
+    def spool_into_draft(self, room: int) -> None:
+        """For a run that makes all blocks itself. One that a cluster began goes on in files."""
+        if not self.done():
+            self.spool = Spool(self.folder, room, self._count)
 
     def open(self) -> None:
         """Makes the folder, so that a place that cannot be written fails before the work."""
@@ -39,9 +51,19 @@ class BlockStore:
 
     def done(self) -> dict[int, int]:
         """The size of each, by its number."""
+        if self.spool:
+            return {number: part.size for number, part in enumerate(self.spool.parts())}
         return {int(path.stem): path.stat().st_size for path in self.folder.glob("*.block")}
 
+    def parts(self) -> list[Part]:
+        if self.spool:
+            return self.spool.parts()
+        return [Part(path, 0, path.stat().st_size) for path in map(self.path, range(self._count))]
+
     def commit(self, number: int, data: bytes) -> None:
+        if self.spool:
+            self.spool.commit(number, data)
+            return
         try:
             with atomic_path(self.path(number)) as draft:
                 draft.write_bytes(data)
@@ -54,6 +76,8 @@ class BlockStore:
     def tidy(self) -> None:
         """Keeps only finished blocks."""
         with suppress(OSError):
+            if self.spool:
+                self.spool.discard_if_empty()
             for path in filter(Path.is_dir, self.folder.iterdir()):
                 shutil.rmtree(path)
             self.folder.rmdir()

@@ -102,12 +102,19 @@ def _planned(
             scene.opaque,
             _masker(scene, pipelines[1], ranges[1], options) if pipelines[1:] else None,
         )
-    renderer, store = Renderer(scene, grid, clip, maker), BlockStore(request.target, key)
+    renderer, store = (
+        Renderer(scene, grid, clip, maker),
+        BlockStore(request.target, key, len(blocks)),
+    )
+    is_alone = not share and request.most_blocks is None
+    if is_alone and output.room_before_blocks is not None:
+        store.spool_into_draft(output.room_before_blocks)
     if share and share.blocks:  # another worker has made the checks, and others use the store
         to_do = tuple(number for number in share.blocks if not store.path(number).exists())
     else:
         done = store.done()
-        preflight.check(renderer, output, blocks, sum(done.values()))
+        copies = 2 if output.joins and not store.spool else 1
+        preflight.check(renderer, output, blocks, sum(done.values()), copies)
         to_do = tuple(number for number in range(len(blocks)) if number not in done)
         store.open()
     if not share and not is_mask:

@@ -16,11 +16,16 @@ from rs_engine.files.write.contract import Format
 _log = logging.getLogger(__name__)
 
 
-def check(renderer: Renderer, output: Format, blocks: Sequence[Block], done: int) -> None:
-    """Every check. `done` is the size of the blocks that an earlier run finished."""
+def check(
+    renderer: Renderer, output: Format, blocks: Sequence[Block], done: int, copies: int
+) -> None:
+    """Every check. `done` is the size of the blocks that an earlier run finished.
+
+    `copies` of the output lie on the disk at the end, if its blocks are joined.
+    """
     scene = renderer.scene
     _check_inputs_are_safe(scene, output)
-    _check_room(scene, output, done)
+    _check_room(scene, output, done, copies)
     scene.check_is_whole()
     if output.description.may_have_gaps and not output.keeps_gaps:
         _check_no_gaps(renderer, output, blocks)
@@ -38,7 +43,7 @@ def _check_inputs_are_safe(scene: Scene, output: Format) -> None:
             raise OutputError(f"{path} is part of the input: choose another output")
 
 
-def _check_room(scene: Scene, output: Format, done: int) -> None:
+def _check_room(scene: Scene, output: Format, done: int, copies: int) -> None:
     """Refuses a disk that is too small even for the least that imagery compresses to."""
     description, place = output.description, output.target.absolute()
     folder = next(filter(Path.is_dir, place.parents))
@@ -49,7 +54,6 @@ def _check_room(scene: Scene, output: Format, done: int) -> None:
     free, largest = shutil.disk_usage(folder).free + done, float("inf")
     with suppress(AttributeError, OSError, ValueError):  # FAT32, as on memory cards
         largest = 2 ** os.pathconf(folder, "PC_FILESIZEBITS")
-    copies = output.copies_on_disk
     if (copies * least > free or least > largest) and output.least_size < 1:
         least *= max(scene.sample.footprint.mean(), 0.01)
     if copies * least > free:
@@ -58,7 +62,7 @@ def _check_room(scene: Scene, output: Format, done: int) -> None:
             f"{_in_units(copies * least)}, but its disk has {_in_units(free)} free: "
             "see --window, --output-scale and --compress"
         )
-    if least > largest and copies > 1:
+    if least > largest and output.joins:
         raise OutputError(f"the disk of {output.target} takes no file over {_in_units(largest)}")
 
 

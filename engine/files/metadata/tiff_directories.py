@@ -49,8 +49,11 @@ def read(file: BinaryIO) -> Iterator[Directory]:
         yield page
 
 
-def write(pages: Sequence[Directory], *, big: bool, preamble: bytes = b"") -> bytes:
-    """The head of a file. Its length does not depend on the values of its numbers."""
+def write(pages: Sequence[Directory], *, big: bool, preamble: bytes = b"", at: int = 0) -> bytes:
+    """A header, then directories that are right `at` that place in a file.
+
+    The length does not depend on the values of their numbers.
+    """
     pointer, entry_bytes = struct.Struct("<Q" if big else "<L"), 20 if big else 12
     data = bytearray(_HEADERS[big] + preamble + bytes(len(preamble) % 2))
 
@@ -63,10 +66,10 @@ def write(pages: Sequence[Directory], *, big: bool, preamble: bytes = b"") -> by
             for tag, entry in directory.items():
                 result.tagtype[tag] = entry.kind
                 if isinstance(entry.value, dict):
-                    result[tag] = children.get(tag, 0)
+                    result[tag] = at + children.get(tag, 0)
                 else:
                     result[tag] = entry.as_bytes() if entry.kind == TiffTags.ASCII else entry.value
-            return result.tobytes(start)
+            return result.tobytes(at + start)
 
         data.extend(coded())
         end = len(data)
@@ -80,6 +83,6 @@ def write(pages: Sequence[Directory], *, big: bool, preamble: bytes = b"") -> by
     link = len(_HEADERS[big]) - pointer.size
     for page in pages:
         start = append(page, None)
-        pointer.pack_into(data, link, start)
+        pointer.pack_into(data, link, at + start)
         link = start + (8 if big else 2) + len(page) * entry_bytes
     return bytes(data)

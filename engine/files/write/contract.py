@@ -25,6 +25,19 @@ class Picture(NamedTuple):
     corner: tuple[int, int] = (0, 0)  # its first row and column in the output
 
 
+class Part(NamedTuple):
+    """Where an encoded block lies."""
+
+    path: Path
+    start: int
+    size: int
+
+    def read(self, most: int | None = None) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            return file.read(min(self.size, most or self.size))
+
+
 class Format(ABC):
     """Making one raises OutputError if it cannot hold what is described."""
 
@@ -33,7 +46,8 @@ class Format(ABC):
     in_strips = False  # whether a block must span the whole width
     multiple = 1  # of a block's sides, in output pixels
     least_size: float  # as a share of the raw pixels: what imagery might compress to at best
-    copies_on_disk = 2  # for a moment, its blocks and the joined file lie side by side
+    joins = True  # whether its blocks become one file
+    room_before_blocks: int | None = None  # if the file is its blocks in order, and then an ending
 
     def __init__(self, description: Description, target: Path) -> None:
         self.description, self.target = description, target
@@ -43,8 +57,12 @@ class Format(ABC):
         """`full_size` is the height of a block that no edge cuts short. Safe among threads."""
 
     @abstractmethod
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         """The file, from rows of encoded blocks."""
+
+    def finish(self, draft: Path, parts: list[list[Part]], scratch: Path) -> None:
+        """In place of `assemble`, if it has `room_before_blocks`: ends a draft that holds them."""
+        raise NotImplementedError
 
     @abstractmethod
     def sidecars(self, scratch: Path) -> dict[Path, Path | bytes]:

@@ -1,4 +1,4 @@
-"""A tiled GeoTIFF. GDAL compresses each block and its overviews, and codes the metadata."""
+"""A tiled GeoTIFF. Each block is compressed with its overviews, and GDAL codes the metadata."""
 
 import io
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import TiffTags
 from PIL.ExifTags import Base as Tag
-from rasterio.enums import Resampling
-from rasterio.io import DatasetWriter, MemoryFile
+from rasterio.io import DatasetReader
+from rasterio.windows import Window
 
 from rs_engine.config import Codec
 from rs_engine.errors import OutputError
@@ -18,37 +18,38 @@ from rs_engine.files.metadata import tiff_directories
 from rs_engine.files.metadata.description import Description
 from rs_engine.files.metadata.photo_metadata import DESCRIPTIVE_TAGS
 from rs_engine.files.metadata.tiff_directories import Directory, Entry
-from rs_engine.files.read.gdal import create_tiff, environment
-from rs_engine.files.write.contract import Format, Picture
+from rs_engine.files.read.gdal import environment, open_raster
+from rs_engine.files.write import tiff_pages
+from rs_engine.files.write.contract import Format, Part, Picture
 from rs_engine.files.write.overviews import halved
-from rs_engine.files.write.tiff_pages import Level, joined, read_levels, write_levels
-from rs_engine.system.libraries import cores
+from rs_engine.files.write.tiff_pages import Level, Tags
+from rs_engine.files.write.tile_codecs import TILE, encode_mask_tiles, encode_tiles
+from rs_engine.pixels import Pixels
 
-_TILE = 256
-_LAYOUT = {"tiled": True, "blockxsize": _TILE, "blockysize": _TILE, "interleave": "pixel"}
+_LAYOUT = {"tiled": True, "blockxsize": TILE, "blockysize": TILE, "interleave": "pixel"}
 _LARGE, _SMALLEST_OVERVIEW = 4096, 512  # pixels along the longest side
-_CODECS: dict[Codec, tuple[float, dict[str, Any]]] = {
-    "deflate": (0.2, {"zlevel": 1}),
-    "zstd": (0.2, {"zstd_level": 1}),
-    "lzw": (0.2, {}),
-    "jpeg": (0.02, {"jpeg_quality": 92, "jpegtablesmode": 0}),
-    "none": (1, {}),
-}
+_COARSE_BLOCK_BYTES = 16 << 20
+_LEAST_SIZES: dict[Codec, float] = {"jpeg": 0.02, "none": 1}
 _GDAL_NODATA = 42113
-_IN_EVERY_LEVEL = (Tag.PhotometricInterpretation, Tag.ColorMap, Tag.ExtraSamples, _GDAL_NODATA)
-_SIZES = (Tag.ImageWidth, Tag.ImageLength)
+_IN_EVERY_LEVEL = (
+    *(Tag.BitsPerSample, Tag.SamplesPerPixel, Tag.SampleFormat, Tag.ExtraSamples, _GDAL_NODATA),
+    *(Tag.PhotometricInterpretation, Tag.ColorMap, Tag.YCbCrSubSampling, Tag.ReferenceBlackWhite),
+    *(Tag.Compression, Tag.Predictor, Tag.PlanarConfiguration, Tag.TileWidth, Tag.TileLength),
+)
 
 
 class GeoTiff(Format):
-    multiple = _TILE
+    multiple = TILE
 
     def __init__(self, description: Description, target: Path, codec: Codec, cog: bool) -> None:
-        self.least_size, settings = _CODECS[codec]
-        self._cog, self._kept = cog, list(range(len(description.bands)))
-        self._layout = _LAYOUT | settings | {"compress": codec}
+        self.least_size, self._codec = _LEAST_SIZES.get(codec, 0.2), codec
+        self.room_before_blocks = None if cog else tiff_pages.HEADER_ROOM
+        self._kept, self._alpha = list(range(len(description.bands))), description.alpha
+        self._layout: dict[str, Any] = _LAYOUT | {"compress": codec, "sparse_ok": True}
         if codec == "jpeg":
             self._kept, description = description.colours, _for_lossy(description, target)
             self._layout["photometric"] = "ycbcr" if len(self._kept) == 3 else "minisblack"
+            self._layout["jpegtablesmode"] = 0
         elif codec != "none":
             self._layout["predictor"] = 3 if description.dtype.kind == "f" else 2
         super().__init__(description, target)
@@ -58,73 +59,74 @@ class GeoTiff(Format):
 
     def encode(self, picture: Picture, full_size: int) -> bytes:
         """With as many overviews as are whole tiles in a full block."""
-        if len(self._kept) < picture.pixels.shape[2]:
-            picture = Picture(picture.pixels[..., self._kept], picture.footprint)
-        tiles = full_size // _TILE
-        levels = [self._compressed(picture)]
-        for _ in range(min(self._overviews, (tiles & -tiles).bit_length() - 1)):
-            picture = halved(picture, self.description)
-            levels.append(self._compressed(picture))
-        return b"".join(write_levels(levels))
+        if self._alpha is not None and self._alpha not in self._kept:
+            pixels, footprint, _ = picture
+            shown = pixels[..., self._alpha] != 0
+            shown = shown if footprint is None else shown & footprint
+            picture = Picture(pixels.take(self._kept, axis=2), shown)
+        tiles = full_size // TILE
+        return self._packed(picture, min(self._overviews, (tiles & -tiles).bit_length() - 1))
 
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
-        blocks = [[read_levels(path) for path in row] for row in parts]
-        levels = [
-            joined([[block[i] for block in row] for row in blocks])
-            for i in range(len(blocks[0][0]))
-        ]
-        with environment():
-            self.description.write_template(scratch / "template.tif", **self._layout)
-        template = read_levels(scratch / "template.tif")[0].image.tags
-        common = {tag: template[tag] for tag in _IN_EVERY_LEVEL if tag in template}
-        for level in levels:
-            level.image.tags.pop(Tag.ExtraSamples, None)
-            level.image.tags.update(common)
-        levels += self._coarser(levels[-1], self._overviews + 1 - len(levels), scratch)
-        described = {tag: entry for tag, entry in template.items() if tag not in _SIZES}
-        levels[0].image.tags.update(self._photo_tags() | described)
-        return write_levels(levels, cog=self._cog)
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
+        tags = self._tags(scratch)
+        levels = self._all_levels(parts, tags, scratch / "coarse.blocks", scratch)
+        return tiff_pages.cloud_optimised(levels, tags)
+
+    def finish(self, draft: Path, parts: list[list[Part]], scratch: Path) -> None:
+        tags = self._tags(scratch)
+        tiff_pages.end_in_place(draft, self._all_levels(parts, tags, draft, scratch), tags)
 
     def sidecars(self, scratch: Path) -> dict[Path, Path | bytes]:
         """GDAL needs one for a CRS that GeoTIFF's keys cannot express."""
         made = scratch / "template.tif.aux.xml"
         return {self.sidecar_paths[0]: made.read_bytes()} if made.exists() else {}
 
-    def _compressed(self, picture: Picture) -> Level:
-        """In memory: on a disk, GDAL would only log a write that fails."""
-        pixels, footprint, _ = picture
-        height, width, count = pixels.shape
-        profile = {"width": width, "height": height, "count": count, "dtype": pixels.dtype}
-        with environment(GDAL_PAM_ENABLED=False), MemoryFile() as memory:
-            with create_tiff(memory.name, **profile, **self._layout) as file:
-                file.write(pixels.transpose(2, 0, 1))
-                if self.description.has_mask:
-                    file.write_mask(
-                        np.ones((height, width), bool) if footprint is None else footprint
-                    )
-            (level,) = read_levels(bytes(memory.getbuffer()))
-        return level
+    def _packed(self, picture: Picture, overviews: int) -> bytes:
+        size, levels = picture.pixels.shape[:2], []
+        for level in range(overviews + 1):
+            picture = halved(picture, self.description) if level else picture
+            pixels, footprint, _ = picture
+            levels.append([encode_tiles(pixels, self._codec)])
+            if self.description.has_mask:
+                shown = np.ones(pixels.shape[:2], bool) if footprint is None else footprint
+                levels[-1].append(encode_mask_tiles(shown))
+        return tiff_pages.pack_block(size, levels)
 
-    def _coarser(self, level: Level, count: int, scratch: Path) -> list[Level]:
-        """The overviews that span blocks are a small share of the work, and are left to GDAL."""
-        if not count:
-            return []
-        path = scratch / "coarse.tif"
-        with path.open("wb") as file:
-            file.writelines(write_levels([level]))
-        resampling = Resampling.nearest if self.description.classes else Resampling.average
-        settings = {
-            "GDAL_TIFF_OVR_BLOCKSIZE": _TILE,
-            "GDAL_NUM_THREADS": cores(),
-            "ZLEVEL_OVERVIEW": 1,
-        }
-        with environment(**settings), DatasetWriter(str(path.absolute()), "r+") as coarse:
-            coarse.build_overviews([2 << i for i in range(count)], resampling)
-        made = read_levels(path)[1:]
-        pages = [page for level in made for page in level if page]
-        if len(made) != count or not all(page.tiles[..., -1].all() for page in pages):
-            raise OSError("its overviews were cut short: is the disk full?")
-        return made
+    def _tags(self, scratch: Path) -> Tags:
+        with environment():
+            self.description.write_template(scratch / "template.tif", **self._layout)
+        with (scratch / "template.tif").open("rb") as file:
+            template = next(tiff_directories.read(file))
+        common = {tag: entry for tag, entry in template.items() if tag in _IN_EVERY_LEVEL}
+        return Tags(self._photo_tags() | template, common)
+
+    def _all_levels(
+        self, parts: list[list[Part]], tags: Tags, more: Path, scratch: Path
+    ) -> list[Level]:
+        """With the overviews that span blocks, a small share of the work, appended to `more`."""
+        levels, description = tiff_pages.levels_of(parts), self.description
+        depth = len(description.bands) * description.dtype.itemsize
+        steps = max(1, (_COARSE_BLOCK_BYTES // depth // TILE**2).bit_length() // 2)
+        while left := self._overviews + 1 - len(levels):
+            with (coarse := scratch / "coarse.tif").open("wb") as file:
+                file.writelines(tiff_pages.cloud_optimised(levels[-1:], Tags(tags.overview, {})))
+            blocks, side = list[list[Part]](), TILE << steps
+            with open_raster(coarse) as raster, more.open("ab") as file:
+                for top in range(0, raster.height, side):
+                    blocks.append([])
+                    for x in range(0, raster.width, side):
+                        window = Window(x, top, side, side).crop(*raster.shape)
+                        pixels = np.ascontiguousarray(raster.read(window=window).transpose(1, 2, 0))
+                        picture = Picture(pixels, self._footprint(raster, window, pixels))
+                        block = self._packed(halved(picture, description), min(left, steps) - 1)
+                        blocks[-1].append(Part(more, file.tell(), file.write(block)))
+            levels += tiff_pages.levels_of(blocks)
+        return levels
+
+    def _footprint(self, raster: DatasetReader, window: Window, pixels: Pixels) -> Pixels | None:
+        if self.description.has_mask:
+            return np.asarray(raster.read_masks(1, window=window) != 0)
+        return None if (alpha := self.description.alpha) is None else pixels[..., alpha] != 0
 
     def _photo_tags(self) -> Directory:
         photo = self.description.photo

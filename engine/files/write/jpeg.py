@@ -11,7 +11,7 @@ from PIL import Image
 from rs_engine.errors import OutputError, reported_as
 from rs_engine.files.metadata.description import RECORD_KEY, Description
 from rs_engine.files.metadata.jpeg_segments import COMMENT, EXIF, extended_xmp_segments
-from rs_engine.files.write.contract import PhotoFormat, Picture
+from rs_engine.files.write.contract import Part, PhotoFormat, Picture
 
 _FRAME, _SCAN = 0xC0, 0xDA
 _LAST_RESTART, _END = b"\xff\xd7", b"\xff\xd9"
@@ -49,10 +49,10 @@ class Jpeg(PhotoFormat):
         coded = _encoded(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), {})
         return coded[_segment(coded, _SCAN).stop : -len(_END)]
 
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         for i, (strip,) in enumerate(parts):
             yield _LAST_RESTART if i else bytes(self._head)
-            yield strip.read_bytes()
+            yield strip.read()
         yield _END
 
 

@@ -12,21 +12,22 @@ from rasterio import Affine
 from rasterio.shutil import copy
 
 from rs_engine.config import Codec
+from rs_engine.files.metadata import tiff_directories
 from rs_engine.files.metadata.description import Description
 from rs_engine.files.read.gdal import environment
-from rs_engine.files.write.contract import Picture
+from rs_engine.files.write.contract import Part, Picture
 from rs_engine.files.write.geotiff import GeoTiff
-from rs_engine.files.write.tiff_pages import read_levels
 
 _BLOCK_NAME = re.compile(r"\d+_\d+\.tif")
 
 
 class Mosaic(GeoTiff):
-    copies_on_disk = 1
+    joins = False
 
     def __init__(self, description: Description, target: Path, codec: Codec) -> None:
         super().__init__(description, target, codec, cog=False)
-        self._given, self._codec = description, codec
+        self.room_before_blocks = None
+        self._given = description
         self._folder = target.with_name(f"{target.name}.blocks")
         self._blocks: dict[Path, Path | bytes] = {}
 
@@ -40,10 +41,11 @@ class Mosaic(GeoTiff):
         own = replace(self._given, size=picture.pixels.shape[:2], georeference=place)
         block = GeoTiff(own, self.target, self._codec, cog=True)
         with tempfile.TemporaryDirectory() as scratch:
-            (part := Path(scratch, "part")).write_bytes(block.encode(picture, full_size))
+            path = Path(scratch, "part")
+            part = Part(path, 0, path.write_bytes(block.encode(picture, full_size)))
             return b"".join(block.assemble([[part]], Path(scratch)))
 
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         with environment():
             self.description.write_template(scratch / "template.tif")
             copy(scratch.absolute() / "template.tif", scratch.absolute() / "a.vrt", driver="VRT")
@@ -57,12 +59,13 @@ class Mosaic(GeoTiff):
             bands["mask,1"] = SubElement(
                 SubElement(root, "MaskBand"), "VRTRasterBand", dataType="Byte"
             )
-        first = read_levels(parts[0][0])[0].image.tags
+        with parts[0][0].path.open("rb") as file:
+            first = next(tiff_directories.read(file))
         down, across = first[Tag.ImageLength].value, first[Tag.ImageWidth].value
         for y, row in enumerate(parts):
             for x, part in enumerate(row):
                 path, top, left = self._folder / f"{y}_{x}.tif", y * down, x * across
-                self._blocks[path] = part
+                self._blocks[path] = part.path
                 window = (left, top, min(across, width - left), min(down, height - top))
                 for number, band in bands.items():
                     _add_source(band, f"{self._folder.name}/{path.name}", number, window)

@@ -1,16 +1,17 @@
 """PNG in 8 or 16 bits. Each strip ends on a flush, so strips that are deflated apart can join."""
 
-import io
 import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL.PngImagePlugin import PngInfo, putchunk
+from isal import isal_zlib
+from PIL.PngImagePlugin import PngInfo
 
 from rs_engine.files.metadata.description import RECORD_KEY
-from rs_engine.files.write.contract import PhotoFormat, Picture
+from rs_engine.files.write.contract import Part, PhotoFormat, Picture
+from rs_engine.pictures.resample import strips
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _ZLIB_HEAD, _LAST_BLOCK, _ADLER_BASE = b"\x78\x01", b"\x03\x00", 65521
@@ -27,22 +28,27 @@ class Png(PhotoFormat):
         pixels = self._with_alpha(picture) if self._has_alpha else self._colours(picture)
         rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
         rows = rows.reshape(len(rows), -1).view(np.uint8)
-        filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
-        filtered[0, 0], filtered[0, 1:], filtered[1:, 0] = _UNFILTERED, rows[0], _LESS_ROW_ABOVE
-        np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
-        deflater = zlib.compressobj(1, wbits=-zlib.MAX_WBITS)
-        data = deflater.compress(filtered.data) + deflater.flush(zlib.Z_SYNC_FLUSH)
-        return _STRIP_FACTS.pack(zlib.adler32(filtered.data), filtered.size) + _chunk(b"IDAT", data)
+        deflater, checksum, data = isal_zlib.compressobj(1, wbits=-zlib.MAX_WBITS), 1, []
+        for part in strips(len(rows), rows.shape[1]):
+            filtered = np.empty((part.stop - part.start, 1 + rows.shape[1]), np.uint8)
+            filtered[:, 0], first = _LESS_ROW_ABOVE, int(not part.start)
+            above = rows[part.start + first - 1 : part.stop - 1]
+            np.subtract(rows[part][first:], above, out=filtered[first:, 1:])
+            if first:
+                filtered[0, 0], filtered[0, 1:] = _UNFILTERED, rows[0]
+            data.append(deflater.compress(flat := filtered.data.cast("B")))
+            checksum = isal_zlib.adler32(flat, checksum)
+        facts = _STRIP_FACTS.pack(checksum, rows.size + len(rows))
+        return b"".join([facts, *_chunk_parts(b"IDAT", [*data, deflater.flush(zlib.Z_SYNC_FLUSH)])])
 
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         yield _SIGNATURE + b"".join(_chunk(*chunk) for chunk in self._head())
         low, high = 1, 0
         for (strip,) in parts:
-            data = strip.read_bytes()
-            checksum, length = _STRIP_FACTS.unpack_from(data)
+            checksum, length = _STRIP_FACTS.unpack(strip.read(_STRIP_FACTS.size))
             high = (high + (checksum >> 16) + length * (low - 1)) % _ADLER_BASE
             low = (low + (checksum & 0xFFFF) - 1) % _ADLER_BASE
-            yield data[_STRIP_FACTS.size :]
+            yield strip._replace(start=strip.start + _STRIP_FACTS.size).read()
         yield _chunk(b"IDAT", _LAST_BLOCK + struct.pack(">HH", high, low)) + _chunk(b"IEND", b"")
 
     @property
@@ -82,6 +88,11 @@ class Png(PhotoFormat):
 
 
 def _chunk(name: bytes, data: bytes) -> bytes:
-    file = io.BytesIO()
-    putchunk(file, name, data)
-    return file.getvalue()
+    return b"".join(_chunk_parts(name, [data]))
+
+
+def _chunk_parts(name: bytes, data: list[bytes]) -> list[bytes]:
+    checksum = isal_zlib.crc32(name)
+    for part in data:
+        checksum = isal_zlib.crc32(part, checksum)
+    return [struct.pack(">L", sum(map(len, data))), name, *data, struct.pack(">L", checksum)]

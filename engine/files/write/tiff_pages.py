@@ -1,12 +1,12 @@
-"""Moves compressed tiles between TIFF files as they are. Recompressing would double the work."""
+"""Compressed tiles, which move from blocks into a TIFF as they are."""
 
-import io
+import os
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import TiffTags
@@ -14,119 +14,144 @@ from PIL.ExifTags import Base as Tag
 
 from rs_engine.files.metadata import tiff_directories
 from rs_engine.files.metadata.tiff_directories import Directory, Entry
+from rs_engine.files.write.contract import Part
+from rs_engine.files.write.tile_codecs import TILE
 from rs_engine.pixels import Pixels
 
+HEADER_ROOM = 16  # a BigTIFF's
 _OVERVIEW, _MASK = 1, 4
 _SOURCE, _OFFSET, _SIZE = range(3)
-_LARGEST_CLASSIC = 2**32 - 2**26  # with room for the head
+_LARGEST_CLASSIC = 2**32 - 2**26  # with room for the directories
 _GUARD = 4  # bytes on each side of a COG's tile
+_BLOCK_HEAD = struct.Struct("<5L")  # height, width, levels, pages in a level, and tiles in all
+_MASK_TAGS = {
+    Tag.BitsPerSample: 1, Tag.SamplesPerPixel: 1, Tag.PlanarConfiguration: 1,
+    Tag.Compression: 8, Tag.PhotometricInterpretation: 4,  # deflate; a transparency mask
+    Tag.TileWidth: TILE, Tag.TileLength: TILE,
+}
 
 
 @dataclass(frozen=True)
-class Page:
-    tags: Directory
-    sources: list[Path | bytes]
-    tiles: Pixels  # (rows, columns, 3): the source's number, the offset in it and the size
+class Level:
+    """The full size or an overview: an image, and any mask."""
+
+    size: tuple[int, int]  # height and width
+    sources: list[Path]
+    tiles: Pixels  # (rows, columns, image and mask, 3): the source's number, the offset, the size
 
 
-class Level(NamedTuple):
-    image: Page
-    mask: Page | None
+class Tags(NamedTuple):
+    """Of a file's images, but for their sizes and the places of their tiles."""
+
+    full: Directory
+    overview: Directory
 
 
-def read_levels(source: Path | bytes) -> list[Level]:
-    """The full size, then its overviews."""
-    images, masks = list[Page](), list[Page]()
-    with _opened(source) as file:
-        for tags in tiff_directories.read(file):
-            offsets, sizes = (
-                np.ravel(tags.pop(tag).value) for tag in (Tag.TileOffsets, Tag.TileByteCounts)
-            )
-            across = -(-tags[Tag.ImageWidth].value // tags[Tag.TileWidth].value)
-            tiles = (
-                np.stack([0 * offsets, offsets, sizes], 1).reshape(-1, across, 3).astype(np.int64)
-            )
-            kind = tags.pop(Tag.NewSubfileType, Entry(0, 0)).value
-            (masks if kind & _MASK else images).append(Page(tags, [source], tiles))
-    return [Level(image, masks[i] if masks else None) for i, image in enumerate(images)]
+def pack_block(size: tuple[int, int], levels: Sequence[Sequence[list[bytes]]]) -> bytes:
+    """From the tiles of each level's image and any mask: an index, and then the tiles."""
+    tiles = [tile for pages in levels for both in zip(*pages, strict=True) for tile in both]
+    head = _BLOCK_HEAD.pack(*size, len(levels), len(levels[0]), len(tiles))
+    return b"".join([head, np.array([len(tile) for tile in tiles], "<u4").tobytes(), *tiles])
 
 
-def joined(blocks: Sequence[Sequence[Level]]) -> Level:
-    """Rows of blocks that are whole tiles, but for the last row and column."""
-
-    def join(pages: list[list[Page]]) -> Page:
-        width = sum(page.tags[Tag.ImageWidth].value for page in pages[0])
-        height = sum(row[0].tags[Tag.ImageLength].value for row in pages)
-        size: Directory = {
-            Tag.ImageWidth: Entry(TiffTags.LONG, width),
-            Tag.ImageLength: Entry(TiffTags.LONG, height),
-        }
-        rows = (
-            np.hstack(
-                [page.tiles + np.array([y * len(row) + x, 0, 0]) for x, page in enumerate(row)]
-            )
-            for y, row in enumerate(pages)
+def levels_of(blocks: Sequence[Sequence[Part]]) -> list[Level]:
+    """From rows of blocks that are whole tiles, but for the last row and column."""
+    numbers = {path: i for i, path in enumerate({p.path: 0 for row in blocks for p in row})}
+    indexes = [[_index(part, numbers[part.path]) for part in row] for row in blocks]
+    return [
+        Level(
+            (sum(row[0][i].size[0] for row in indexes), sum(b[i].size[1] for b in indexes[0])),
+            list(numbers),
+            np.vstack([np.hstack([block[i].tiles for block in row]) for row in indexes]),
         )
-        sources = [page.sources[0] for row in pages for page in row]
-        return Page({**pages[0][0].tags, **size}, sources, np.vstack(list(rows)))
-
-    masks = [[level.mask for level in row if level.mask] for row in blocks]
-    return Level(
-        join([[level.image for level in row] for row in blocks]), join(masks) if masks[0] else None
-    )
+        for i in range(len(indexes[0][0]))
+    ]
 
 
-def write_levels(levels: Sequence[Level], *, cog: bool = False) -> Iterator[bytes]:
+def _index(part: Part, source: int) -> list[Level]:
+    height, width, count, pages, total = _BLOCK_HEAD.unpack(part.read(_BLOCK_HEAD.size))
+    head = part.read(_BLOCK_HEAD.size + 4 * total)
+    sizes = np.frombuffer(head, "<u4", total, _BLOCK_HEAD.size).astype(np.int64)
+    if len(head) + sizes.sum() != part.size:
+        raise OSError(f"the block {part.path} was cut short: delete its folder")
+    offsets = part.start + len(head) + np.cumsum(sizes) - sizes
+    left, levels = np.column_stack([np.full(total, source), offsets, sizes]), []
+    for _ in range(count):
+        shape = -(-height // TILE), -(-width // TILE), pages
+        mine, left = np.split(left, [np.prod(shape)])
+        levels.append(Level((height, width), [], mine.reshape(*shape, 3)))
+        height, width = -(-height // 2), -(-width // 2)
+    return levels
+
+
+def end_in_place(path: Path, levels: Sequence[Level], tags: Tags) -> None:
+    """Makes a TIFF of a file that holds all the tiles, by adding directories and a header."""
+    with path.open("rb+") as file:
+        end = file.seek(0, os.SEEK_END)
+        end = file.seek(end + end % 2)
+        offsets = [level.tiles[..., _OFFSET] for level in levels]
+        big = end > _LARGEST_CLASSIC
+        coded = tiff_directories.write(_directories(levels, offsets, tags, big), big=big, at=end)
+        file.write(coded)
+        file.seek(0)
+        file.write(coded[: HEADER_ROOM if big else HEADER_ROOM // 2].ljust(HEADER_ROOM, b"\0"))
+
+
+def cloud_optimised(levels: Sequence[Level], tags: Tags) -> Iterator[bytes]:
     """Directories first, then tiles from the smallest level up, each beside its mask's.
 
-    A cloud-optimised file adds GDAL's statement of that layout, and a guard round each tile.
+    GDAL's statement of that layout comes before them, and there is a guard round each tile.
     """
-    guard = _GUARD * cog
-    stored = [[page for page in level if page] for level in reversed(levels)]
-    sizes = np.concatenate(
-        [np.stack([p.tiles[..., _SIZE] for p in pages], -1).ravel() for pages in stored]
-    )
-    starts = np.cumsum(sizes + 2 * guard) - sizes - guard
-    big = bool(starts[-1] + sizes[-1] > _LARGEST_CLASSIC)
+    starts, end = list[Pixels](), 0
+    for level in reversed(levels):
+        spans = level.tiles[..., _SIZE] + 2 * _GUARD
+        starts.insert(0, end + np.cumsum(spans).reshape(spans.shape) - spans + _GUARD)
+        end += int(spans.sum())
+    big, statement = end > _LARGEST_CLASSIC, _statement(levels[0].tiles.shape[2] > 1)
 
     def head(length: int) -> bytes:
-        images, masks, first = list[Directory](), list[Directory](), 0
-        for number, pages in enumerate(stored):
-            count = pages[0].tiles[..., 0].size * len(pages)
-            for i, page in enumerate(pages):
-                mine = np.s_[first + i : first + count : len(pages)]
-                tags = page.tags | {
-                    Tag.TileOffsets: Entry(
-                        TiffTags.LONG8 if big else TiffTags.LONG,
-                        tuple((starts[mine] + length).tolist()),
-                    ),
-                    Tag.TileByteCounts: Entry(TiffTags.LONG, tuple(sizes[mine].tolist())),
-                }
-                if kind := _OVERVIEW * (number < len(stored) - 1) + _MASK * i:
-                    tags[Tag.NewSubfileType] = Entry(TiffTags.LONG, kind)
-                (masks if i else images).insert(0, tags)
-            first += count
-        order = [images[0], *masks[:1], *images[1:], *masks[1:]]
-        return tiff_directories.write(
-            order, big=big, preamble=_statement(bool(masks)) if cog else b""
-        )
+        directories = _directories(levels, [length + each for each in starts], tags, big)
+        return tiff_directories.write(directories, big=big, preamble=statement)
 
     yield head(len(head(0)))
     with ExitStack() as open_file:
         current = None
-        for pages in stored:
-            for row, column in np.ndindex(pages[0].tiles.shape[:2]):
-                for page in pages:
-                    number, offset, size = page.tiles[row, column].tolist()
-                    if page.sources[number] is not current:
+        for level in reversed(levels):
+            for row in level.tiles:
+                for number, offset, size in row.reshape(-1, 3).tolist():
+                    if level.sources[number] is not current:
                         open_file.close()
-                        current = page.sources[number]
-                        file = open_file.enter_context(_opened(current))
+                        current = level.sources[number]
+                        file = open_file.enter_context(current.open("rb"))
                     file.seek(offset)
                     tile = file.read(size)
-                    if len(tile) != size:
-                        raise OSError(f"the block {current!r} was cut short: delete its folder")
-                    yield struct.pack("<L", size) + tile + tile[-_GUARD:] if cog else tile
+                    yield b"".join([struct.pack("<L", size), tile, tile[-_GUARD:]])
+
+
+def _directories(
+    levels: Sequence[Level], offsets: Sequence[Pixels], tags: Tags, big: bool
+) -> list[Directory]:
+    """In GDAL's order: the image, its mask, the overviews, and their masks."""
+    of_masks: Directory = {tag: Entry(TiffTags.SHORT, value) for tag, value in _MASK_TAGS.items()}
+
+    def directory(number: int, page: int) -> Directory:
+        (height, width), tiles = levels[number].size, levels[number].tiles
+        places = tuple(offsets[number][..., page].ravel().tolist())
+        own: Directory = {
+            Tag.ImageWidth: Entry(TiffTags.LONG, width),
+            Tag.ImageLength: Entry(TiffTags.LONG, height),
+            Tag.TileOffsets: Entry(TiffTags.LONG8 if big else TiffTags.LONG, places),
+            Tag.TileByteCounts: Entry(
+                TiffTags.LONG, tuple(tiles[..., page, _SIZE].ravel().tolist())
+            ),
+        }
+        if kind := _OVERVIEW * (number > 0) + _MASK * page:
+            own[Tag.NewSubfileType] = Entry(TiffTags.LONG, kind)
+        return (of_masks if page else tags.overview if number else tags.full) | own
+
+    pages, overviews = range(levels[0].tiles.shape[2]), range(1, len(levels))
+    order = [*((0, page) for page in pages), *((n, page) for page in pages for n in overviews)]
+    return [directory(*each) for each in order]
 
 
 def _statement(has_mask: bool) -> bytes:
@@ -141,7 +166,3 @@ def _statement(has_mask: bool) -> bytes:
     ]
     text = "\n".join(facts)
     return f"GDAL_STRUCTURAL_METADATA_SIZE={len(text):06} bytes\n{text}".encode()
-
-
-def _opened(source: Path | bytes) -> BinaryIO:
-    return io.BytesIO(source) if isinstance(source, bytes) else source.open("rb")

@@ -8,7 +8,7 @@ from PIL import Image
 
 from rs_engine.errors import OutputError
 from rs_engine.files.metadata.description import Description
-from rs_engine.files.write.contract import PhotoFormat, Picture
+from rs_engine.files.write.contract import Part, PhotoFormat, Picture
 
 
 class _Whole(PhotoFormat):
@@ -22,12 +22,12 @@ class _Whole(PhotoFormat):
     def _has_alpha(self) -> bool:
         return self.keeps_gaps and self.description.may_have_gaps
 
-    def _saved(self, parts: list[list[Path]], kind: str, **options: object) -> bytes:
+    def _saved(self, parts: list[list[Part]], kind: str, **options: object) -> bytes:
         height, width = self.description.size
         mode = ("L" if len(self.description.colours) == 1 else "RGB") + "A" * self._has_alpha
         image, top, file = Image.new(mode, (width, height)), 0, io.BytesIO()
         for (strip,) in parts:
-            data = strip.read_bytes()
+            data = strip.read()
             rows = len(data) // (width * len(mode))
             image.paste(Image.frombytes(mode, (width, rows), data), (0, top))
             top += rows
@@ -38,7 +38,7 @@ class _Whole(PhotoFormat):
 
 
 class WebP(_Whole):
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         photo = self.description.photo
         metadata = {"exif": photo.exif, "xmp": photo.whole_xmp, "icc_profile": photo.icc}
         yield self._saved(parts, "WEBP", quality=95, **metadata)
@@ -52,5 +52,5 @@ class Bmp(_Whole):
         if description.photo.exif or description.photo.xmp or description.photo.icc:
             raise OutputError(f"{target} cannot hold this photo's metadata: write a PNG or a JPEG")
 
-    def assemble(self, parts: list[list[Path]], scratch: Path) -> Iterator[bytes]:
+    def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         yield self._saved(parts, "BMP")
