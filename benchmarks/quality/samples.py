@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from rs_bench.pictures import pictures_in
 from rs_engine.errors import InputError
-from rs_engine.files.read.listing import is_product
+from rs_engine.files.read.products import is_product
 from rs_engine.files.read.scene import Scene, open_scene
 from rs_engine.pictures.patterns import as_bytes
 from rs_engine.pixels import Pixels
@@ -80,7 +80,7 @@ def samples_of(data: str, multiple: int, *, whole: bool = False) -> list[Sample]
 def _of_scene(scene: Scene, multiple: int, share: int, whole: bool) -> list[Sample]:
     if min(scene.height, scene.width) < _SMALLEST:
         raise InputError(f"{scene.name} is too small to score")
-    order, visible = scene.order[:_MOST_BANDS], len(scene.visible)
+    order, visible = scene.roles.order()[:_MOST_BANDS], len(scene.visible)
     for side in [max(scene.height, scene.width)] if whole else _SIDES:
         side = side if whole else min(side, max(isqrt(share), _SIDES[-1]))
         wanted = max(1, share // side**2)
