@@ -10,9 +10,12 @@ import torch
 from rs_engine.errors import ModelError, reported_as
 from rs_engine.pictures.metrics import faithfulness
 from rs_engine.pictures.patterns import texture
+from rs_engine.pixels import round_up
 from rs_engine.system.atomic import atomic_path
+from rs_engine.system.libraries import installed
 from rs_export.generators.architectures import ARCHITECTURES
 from rs_export.generators.base import Generator, State
+from rs_export.generators.foreign import Foreign
 from rs_export.generators.rrdb import OUR_SCALE, Rrdb
 from rs_export.published import with_our_names
 
@@ -39,7 +42,6 @@ def save_generator(generator: Generator, path: Path, notes: dict[str, str]) -> N
 def load_generator(path: Path, residual_scale: float | None = None) -> Generator:
     """The architecture is read from the tensors, and every one of them must find its place."""
     state, metadata = read_tensors(path)
-    state = with_our_names(state)
     with reported_as(ModelError, f"the metadata in {path} is damaged"):
         if int(metadata.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
             raise ModelError(f"{path} comes from a later release: upgrade rs-engine")
@@ -78,7 +80,7 @@ def read_tensors(path: Path) -> tuple[State, dict[str, str]]:
                     f"{path} is damaged or holds more than tensors, and its code is never run: "
                     "save the state dict alone"
                 ) from error
-    for wrapper in ("params_ema", "params", "state_dict"):
+    for wrapper in ("params_ema", "params", "state_dict", "model_state_dict", "model"):
         if isinstance(content, dict) and wrapper in content:
             content = content[wrapper]
     if not isinstance(content, dict) or not all(
@@ -89,8 +91,19 @@ def read_tensors(path: Path) -> tuple[State, dict[str, str]]:
 
 
 def _build(path: Path, state: State, residual_scale: float | None) -> Generator:
+    """One of our own architectures if the tensors fit it, since every backend runs those."""
+    try:
+        return _build_ours(path, with_our_names(state), residual_scale)
+    except ModelError as error:
+        if not installed("spandrel"):
+            raise ModelError(f"{error}. For other networks, install rs-engine[foreign]") from error
+        with reported_as(ModelError, f"{error}. Nor does spandrel know it"):
+            return Foreign.shaped_like(state)
+
+
+def _build_ours(path: Path, state: State, residual_scale: float | None) -> Generator:
     unknown = (
-        f"{path} is not a whole network from rs-train, an RRDB (ESRGAN x4, Real-ESRGAN) "
+        f"{path} is not a whole network from rs-train, an RRDB (ESRGAN, Real-ESRGAN) "
         "or a compact one (SRVGGNetCompact, PReLU)"
     )
     kind = next((kind for kind in ARCHITECTURES.values() if kind.signature in state), None)
@@ -106,5 +119,6 @@ def _build(path: Path, state: State, residual_scale: float | None) -> Generator:
 
 
 def _faithfulness(generator: Generator) -> float:
-    picture = texture(32, 32, generator.bands)
+    side = round_up(32, generator.size_multiple)
+    picture = texture(side, side, generator.bands)
     return faithfulness(picture, generator.run(picture).clip(0, 1))

@@ -16,26 +16,37 @@ from onnxscript.optimizer import optimize
 from torch.export import Dim
 
 from rs_engine.backends.onnxruntime import CPU_PROVIDER, open_session
-from rs_engine.errors import ModelError
+from rs_engine.errors import ModelError, reported_as
 from rs_engine.graph.footprint import with_footprint
 from rs_engine.graph.info import ModelInfo
 from rs_engine.models.model import Model
 from rs_engine.pictures.patterns import texture
+from rs_engine.pixels import round_up
 from rs_engine.selection.halo import measure_halo
 from rs_engine.system.atomic import atomic_path
 from rs_export.generators.base import CloudMasker, Generator
 from rs_export.generators.folding import folded
+from rs_export.generators.foreign import Foreign
 
 OPSET = 19
+_FIXED_SIDE = 192  # a whole number of the usual attention windows
 _TOLERANCE = 0.1  # in 8-bit levels
 
 
 def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
-    """Writes `path` only if the graph agrees with PyTorch. Batch, height and width are dynamic."""
+    """Writes `path` only if the graph agrees with PyTorch. Batch, height and width are dynamic.
+
+    A foreign network whose code cannot be traced so, as most transformers', takes one size.
+    """
     with atomic_path(path) as draft:
-        proto = to_onnx(generator)
-        _check_against_torch(proto, generator)
-        halo, halo_error = _halo(generator)
+        try:
+            proto, size = _checked(generator, None), None
+        except ModelError:
+            if not isinstance(generator, Foreign):
+                raise
+            size = (round_up(_FIXED_SIDE, generator.size_multiple),) * 2
+            proto = _checked(generator, size)
+        halo, halo_error = _halo(generator, size)
         bands = generator.classes if isinstance(generator, CloudMasker) else generator.bands
         info = ModelInfo(
             scale=generator.scale,
@@ -45,8 +56,12 @@ def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
             halo=halo,
             halo_error=round(halo_error, 3),
             size_multiple=generator.size_multiple,
+            batches=size is None,
+            fixed_size=size,
             provenance={
-                "architecture": type(generator).__name__,
+                "architecture": generator.architecture
+                if isinstance(generator, Foreign)
+                else type(generator).__name__,
                 "checkpoint": checkpoint.name,
                 "checkpoint_sha256": _digest(checkpoint),
             },
@@ -55,24 +70,27 @@ def export(generator: Generator, checkpoint: Path, path: Path) -> ModelInfo:
     return info
 
 
-def was_exported_from(path: Path, checkpoint: Path) -> bool:
-    """If so, exporting over it loses nothing."""
-    return _digest(checkpoint).encode() in path.read_bytes()
+def _checked(generator: Generator, size: tuple[int, int] | None) -> onnx.ModelProto:
+    with reported_as(ModelError, "the network cannot be exported"):
+        proto = to_onnx(generator, size)
+        _check_against_torch(proto, generator, size)
+    return proto
 
 
-def to_onnx(generator: Generator) -> onnx.ModelProto:
+def to_onnx(generator: Generator, fixed_size: tuple[int, int] | None = None) -> onnx.ModelProto:
     multiple = generator.size_multiple
     example = torch.zeros(2, generator.bands, 16 * multiple, 24 * multiple)
+    example = torch.zeros(1, generator.bands, *fixed_size) if fixed_size else example
     sizes = [Dim(name, max=1 << 16) for name in ("height", "width")]
     sizes = [multiple * size if multiple > 1 else size for size in sizes]
     with _quiet_exporter():
         program = torch.onnx.export(
-            folded(generator),
+            generator if isinstance(generator, Foreign) else folded(generator),
             (example,),
             input_names=["input"],
             output_names=["output"],
             opset_version=OPSET,
-            dynamic_shapes=({0: "batch", 2: sizes[0], 3: sizes[1]},),
+            dynamic_shapes=None if fixed_size else ({0: "batch", 2: sizes[0], 3: sizes[1]},),
             dynamo=True,
             verbose=False,
         )
@@ -87,11 +105,14 @@ def to_onnx(generator: Generator) -> onnx.ModelProto:
     return ir.to_proto(model)
 
 
-def _halo(generator: Generator) -> tuple[int, float]:
+def _halo(generator: Generator, fixed_size: tuple[int, int] | None) -> tuple[int, float]:
     if isinstance(generator, CloudMasker):
         return generator.halo, 0
     return measure_halo(
-        lambda picture: generator.run(picture).clip(0, 1), generator.bands, generator.size_multiple
+        lambda picture: generator.run(picture).clip(0, 1),
+        generator.bands,
+        generator.size_multiple,
+        fixed_size,
     )
 
 
@@ -99,10 +120,12 @@ def _digest(checkpoint: Path) -> str:
     return hashlib.sha256(checkpoint.read_bytes()).hexdigest()
 
 
-def _check_against_torch(proto: onnx.ModelProto, generator: Generator) -> None:
+def _check_against_torch(
+    proto: onnx.ModelProto, generator: Generator, fixed_size: tuple[int, int] | None
+) -> None:
     session = open_session(proto.SerializeToString(), CPU_PROVIDER)
-    for batch, height, width in ((3, 13, 21), (1, 1, 1)):
-        size = (height * generator.size_multiple, width * generator.size_multiple)
+    for batch, height, width in ((3, 13, 21), (1, 1, 1))[bool(fixed_size) :]:
+        size = fixed_size or (height * generator.size_multiple, width * generator.size_multiple)
         pictures = np.stack([texture(*size, generator.bands, seed) for seed in range(batch)])
         expected = np.stack([generator.run(picture) for picture in pictures])
         (actual,) = session.run(None, {"input": pictures.transpose(0, 3, 1, 2)})

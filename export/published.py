@@ -9,10 +9,6 @@ _ESRGAN_NAMES = (
     (r"^model\.0\.", "conv_first."),
     (r"^model\.1\.sub\.(\d+)\.RDB(\d)\.conv(\d)\.0\.", r"body.\1.rdb\2.conv\3."),
     (r"^model\.1\.sub\.\d+\.", "conv_body."),
-    (r"^model\.3\.", "conv_up1."),
-    (r"^model\.6\.", "conv_up2."),
-    (r"^model\.8\.", "conv_hr."),
-    (r"^model\.10\.", "conv_last."),
     (r"^RRDB_trunk\.(\d+)\.RDB(\d)\.", r"body.\1.rdb\2."),
     (r"^trunk_conv\.", "conv_body."),
     (r"^upconv(\d)\.", r"conv_up\1."),
@@ -24,11 +20,15 @@ def with_our_names(state: State) -> State:
     state = {key.removeprefix("module."): tensor for key, tensor in state.items()}
     if "body.1.weight" in state and all(re.fullmatch(r"body\.\d+\.\w+", key) for key in state):
         return _from_srvgg(state)
-    return {_from_esrgan(key): tensor for key, tensor in state.items()}
+    # After the trunk come as many doublings as the scale needs, and then two more convolutions.
+    ending = sorted({int(n[1]) for key in state if (n := re.match(r"model\.([2-9]|\d\d)\.", key))})
+    names = [*(f"conv_up{i}" for i in range(1, len(ending) - 1)), "conv_hr", "conv_last"]
+    numbered = [(rf"^model\.{n}\.", f"{name}.") for n, name in zip(ending, names, strict=False)]
+    return {_renamed(key, [*_ESRGAN_NAMES, *numbered]): tensor for key, tensor in state.items()}
 
 
-def _from_esrgan(key: str) -> str:
-    for pattern, replacement in _ESRGAN_NAMES:
+def _renamed(key: str, names: list[tuple[str, str]]) -> str:
+    for pattern, replacement in names:
         key = re.sub(pattern, replacement, key)
     return key
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import onnx
 
 _log = logging.getLogger(__name__)
-_PROBE_REVISION = "1"  # raise it when the probe would describe some model differently
+_PROBE_REVISION = "2"  # raise it when the probe would describe some model differently
 
 
 def load_model(name: str | PathLike[str], precision: Precision = "auto") -> Model:

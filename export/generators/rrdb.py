@@ -41,7 +41,7 @@ class ResidualGroup(nn.Module):
 
 
 class Rrdb(Generator):
-    """x4, or x2 and x1 when the input is first folded into `fold` x `fold` times the bands."""
+    """It doubles the size `doublings` times, after folding squares of `fold` pixels into bands."""
 
     signature = "conv_first.weight"
 
@@ -53,17 +53,19 @@ class Rrdb(Generator):
         blocks: int = 23,
         residual_scale: float = OUR_SCALE,
         fold: int = 1,
+        doublings: int = 2,
     ) -> None:
         super().__init__()
         self.residual_scale = residual_scale
-        self.bands, self.scale, self.size_multiple = bands, 4 // fold, fold
+        self.bands, self.scale, self.size_multiple = bands, 2**doublings // fold, fold
         self.conv_first = conv(bands * fold**2, width)
         self.body = nn.Sequential(
             *(ResidualGroup(width, growth, residual_scale) for _ in range(blocks))
         )
         self.conv_body = conv(width, width)
-        self.conv_up1 = conv(width, width)
-        self.conv_up2 = conv(width, width)
+        self._doublings = [f"conv_up{i + 1}" for i in range(doublings)]
+        for name in self._doublings:
+            self.add_module(name, conv(width, width))
         self.conv_hr = conv(width, width)
         self.conv_last = conv(width, bands)
 
@@ -72,14 +74,15 @@ class Rrdb(Generator):
         width, inputs = state["conv_first.weight"].shape[:2]
         bands, growth = len(state["conv_last.weight"]), len(state["body.0.rdb1.conv1.weight"])
         blocks = count_keys(state, r"body\.\d+\.rdb1\.conv1\.weight")
-        return cls(bands, width, growth, blocks, residual_scale, fold=isqrt(inputs // bands))
+        fold, doublings = isqrt(inputs // bands), count_keys(state, r"conv_up\d\.weight")
+        return cls(bands, width, growth, blocks, residual_scale, fold, doublings)
 
     def forward(self, image: Tensor) -> Tensor:
         if self.size_multiple > 1:
             image = functional.pixel_unshuffle(image, self.size_multiple)
         features = self.conv_first(image)
         features = features + self.conv_body(self.body(features))
-        for layer in (self.conv_up1, self.conv_up2):
+        for layer in map(self.get_submodule, self._doublings):
             features = leaky(layer(enlarged(features, 2)))
         result: Tensor = self.conv_last(leaky(self.conv_hr(features)))
         return result

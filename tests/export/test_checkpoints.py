@@ -5,9 +5,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from rs_engine import ModelError
+from rs_engine import Engine, ModelError
 from rs_export.catalogue import CATALOGUE
 from rs_export.checkpoints import load_generator
+from rs_export.onnx_export import export
 from support import published
 
 IMAGE = torch.rand(2, 3, 6, 8, generator=torch.Generator().manual_seed(0))
@@ -33,7 +34,7 @@ def test_published_layouts_compute_what_they_define(tmp_path, make, wrapper):
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters"), [("rrdb_wgan", 16_697_987), ("compact", 620_336), ("tiny", 88_752)]
+    ("name", "parameters"), [("rrdb_wgan", 16_697_987), ("compact", 619_200), ("tiny", 88_416)]
 )
 def test_shipped_models_load_whole_and_trained(caplog, name, parameters):
     generator = load_generator(CATALOGUE[name].weights)
@@ -89,3 +90,27 @@ def test_a_checkpoint_from_a_later_release_is_refused(tmp_path):
     )
     with pytest.raises(ModelError, match="later release"):
         load_generator(tmp_path / "net.safetensors")
+
+
+@pytest.mark.parametrize("scale", [1, 2, 8])
+def test_an_esrgan_of_any_scale_in_the_old_naming(tmp_path, scale):
+    esrgan = pytest.importorskip("spandrel.architectures.ESRGAN").ESRGAN
+    network = esrgan(num_filters=8, num_blocks=1, scale=scale).eval()
+    torch.save(network.state_dict(), tmp_path / "net.pth")
+    generator = load_generator(tmp_path / "net.pth", 0.2)
+    assert (type(generator).__name__, generator.scale) == ("Rrdb", scale)
+    torch.testing.assert_close(generator(IMAGE), network(IMAGE))
+
+
+@pytest.mark.slow
+def test_a_span_checkpoint_is_exported_and_runs(tmp_path):
+    span = pytest.importorskip("spandrel.architectures.SPAN").SPAN
+    network = span(num_in_ch=3, num_out_ch=3, feature_channels=4, upscale=2, norm=False).eval()
+    torch.save({"params_ema": network.state_dict()}, tmp_path / "net.pth")
+    info = export(load_generator(tmp_path / "net.pth"), tmp_path / "net.pth", tmp_path / "net.onnx")
+    frame = IMAGE[0].permute(1, 2, 0).numpy()
+    result = Engine(tmp_path / "net.onnx", backend="cpu", precision="fp32")(frame)
+    assert (info.provenance["architecture"], info.fixed_size) == ("SPAN", None)
+    with torch.no_grad():
+        expected = network(IMAGE)[0].permute(1, 2, 0).clamp(0, 1)
+    torch.testing.assert_close(torch.from_numpy(result), expected, atol=1e-4, rtol=0)

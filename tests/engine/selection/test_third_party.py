@@ -96,3 +96,21 @@ def test_metadata_that_cannot_be_trusted(tmp_path, change, cause):
     onnx.save(proto, tmp_path / "changed.onnx")
     with pytest.raises(ModelError, match=cause):
         load_model(tmp_path / "changed.onnx")
+
+
+def test_a_classifier_gets_one_short_line(tmp_path):
+    def classifier(g):
+        return g.op("Flatten", g.op("GlobalAveragePool", g.conv("x", 3, 10)))
+
+    with pytest.raises(ModelError, match=r"^this is not a picture-to-picture model.{0,260}$"):
+        load_model(graphs.write(tmp_path, classifier))
+
+
+def test_the_range_is_the_one_that_restores_best(tmp_path):
+    def nearly_right_in_any(g):
+        """It interpolates steps of over a level, and merely repeats pixels below that."""
+        smooth = g.op("Resize", "x", "", g.constant([1, 1, 2, 2]), mode="cubic", cubic_coeff_a=-0.9)
+        detail = g.op("Sub", smooth, g.nearest("x", 2))
+        return g.op("Sub", smooth, g.op("Clip", detail, g.constant(-0.5), g.constant(0.5)))
+
+    assert load_model(graphs.write(tmp_path, nearly_right_in_any)).info.value_range == (0, 255)
