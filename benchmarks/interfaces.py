@@ -15,6 +15,7 @@ import numpy as np
 import rasterio
 from PIL import Image
 
+from rs_bench import file_costs
 from rs_bench.speed.frames import mosaic
 from rs_bench.speed.results import Timing, Timings
 from rs_bench.speed.timing import Timer, intervals, steady_state, wall_clock
@@ -27,7 +28,7 @@ from rs_engine.system.libraries import installed
 
 _CHIP_SIDES = (48, 160)
 _CHIPS, _FEWEST_FRAMES, _MOST_FRAMES = 200, 3, 240
-_LARGEST_VIDEO = 1920 * 1080
+_LARGEST_VIDEO, _LARGEST_REPLAY = 1920 * 1080, 10**7
 
 
 class Tour:
@@ -60,6 +61,8 @@ class Tour:
         photo = "out.jpg" if self._info.task == "upscale" else "out.png"
         self._infer(f"{size} JPEG", width * height, "photo.jpg", photo)
         self._infer(f"{size} GeoTIFF", width * height, "scene.tif", "out.tif")
+        if self._info.task == "upscale" and width * height <= _LARGEST_REPLAY:
+            self._file_costs(f"{size} COG, in core-seconds", width * height)
         if self._info.task == "upscale" and width * height <= _LARGEST_VIDEO:
             self._stream(frame, int(np.clip(self._seconds / seconds, _FEWEST_FRAMES, _MOST_FRAMES)))
 
@@ -78,17 +81,27 @@ class Tour:
         checkpoint, onnx = self._subject.checkpoint, self._subject.onnx.absolute()
         if checkpoint:
             weights = ("--weights", checkpoint.absolute())
-            self._command("rs-export", "", 0, "rs_export", *weights, "-o", "out.onnx")
+            self._command("rs-export", "", 0, "rs_export.cli", *weights, "-o", "out.onnx")
         if tiles is None:
             self.timings.skipped["rs-build"] = "it needs --tiles"
             return
         imagery = ("--precision", "int8", "--tiles", tiles.absolute())
-        self._command("rs-build", "INT8", 0, "rs_calib", onnx, *imagery, "-o", "out.int8.onnx")
+        self._command("rs-build", "INT8", 0, "rs_calib.cli", onnx, *imagery, "-o", "out.int8.onnx")
 
     def _infer(self, what: str, pixels: int, source: str, target: str) -> None:
-        self._command("rs-infer", what, pixels, "rs_engine", source, target, *self._options)
+        self._command(
+            "rs-infer", what, pixels, "rs_engine.cli.infer", source, target, *self._options
+        )
         shutil.rmtree(self._folder / target, ignore_errors=True)
         (self._folder / target).unlink(missing_ok=True)
+
+    def _file_costs(self, what: str, pixels: int) -> None:
+        files = self._folder / "scene.tif", self._folder / "out.tif"
+        with self._subject.engine("auto", self._precision) as engine:
+            seconds = file_costs.beside_the_network(engine, *files)
+        self._note("A job with no network", what, seconds, pixels)
+        self._note("GDAL's cubic", what, file_costs.gdal_cubic(*files, self._info.scale), pixels)
+        files[1].unlink()
 
     def _stream(self, frame: Pixels, count: int) -> None:
         if not installed("av"):
@@ -98,13 +111,13 @@ class Tour:
         _write_video(self._folder / "clip.mp4", frame, count)
         what = f"{count} frames of {frame.shape[1]} x {len(frame)}"
         files = ("clip.mp4", "out.mp4", "--overwrite", *self._options)
-        self._command("rs-stream", what, count * frame[..., 0].size, "rs_engine.video", *files)
+        self._command("rs-stream", what, count * frame[..., 0].size, "rs_engine.cli.stream", *files)
 
-    def _command(self, name: str, what: str, pixels: int, package: str, *words: object) -> None:
+    def _command(self, name: str, what: str, pixels: int, module: str, *words: object) -> None:
         command = [
             sys.executable,
             "-c",
-            f"from {package}.cli import main; main()",
+            f"from {module} import main; main()",
             *map(str, words),
         ]
         began = time.perf_counter()

@@ -196,5 +196,6 @@ def test_every_interface_is_timed(tmp_path, imagery):
     assert run("rs-bench", "interfaces", "--model", "tiny", *options).returncode == 0
     (timings,) = json.loads((tmp_path / "a.json").read_text())["results"]
     calls = [f"Engine {name}" for name in ("call", "map", "submit")]
-    expected = [*calls, "rs-infer", "rs-infer", "rs-stream", "rs-infer"]
+    costs = ["A job with no network", "GDAL's cubic"]
+    expected = [*calls, "rs-infer", "rs-infer", *costs, "rs-stream", "rs-infer"]
     assert ([row["interface"] for row in timings["rows"]], timings["skipped"]) == (expected, {})
