@@ -50,7 +50,7 @@ def _solid(pixels: Pixels, value: float) -> Pixels:
 
 def _seeds(pixels: Pixels, value: float, at_edge: Sequence[bool]) -> Pixels:
     seeds = np.zeros(pixels.shape[:2], bool)
-    sides = np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1]
+    sides: list[tuple[int | slice, ...]] = [np.s_[0, :], np.s_[-1, :], np.s_[:, 0], np.s_[:, -1]]
     for side, is_edge in zip(sides, at_edge, strict=True):
         solid = _solid(pixels[side], value)
         if not solid.any():

@@ -31,7 +31,9 @@ def _with_exact_sums(large: Pixels, source: Pixels, nodata: float | None) -> Pix
     owed = source.astype(wide) * count - square_sums(large, scale, wide)
     # (owed + k) // count sums to what is owed over k = 0 .. count - 1. Ranks scatter the rest.
     ranks = np.argsort(np.arange(count) * 0.618 % 1).astype(wide).reshape(scale, scale)
-    result = owed.repeat(scale, 1).reshape(height, 1, -1) + np.tile(ranks.repeat(bands, 1), width)
+    result: Pixels = owed.repeat(scale, 1).reshape(height, 1, -1) + np.tile(
+        ranks.repeat(bands, 1), width
+    )
     result //= count
     result = result.reshape(large.shape)
     result += large.astype(wide, copy=False) if large.itemsize == 8 else large

@@ -63,10 +63,8 @@ class ValueRange:
             return chosen if known is None else np.asarray(chosen[known])
 
         ends = {}
-        if len(visible) == 3 <= count:
-            shared = _ends(values(list(visible)), averaged)
-            if are_colours or not _far_apart([values(band) for band in visible]):
-                ends = dict.fromkeys(visible, shared)
+        if len(visible) == 3 <= count and (are_colours or not _far_apart([*map(values, visible)])):
+            ends = dict.fromkeys(visible, _ends(values(list(visible)), averaged))
         return cls.each([ends.get(b) or _ends(values(b), averaged) for b in range(count)])
 
     @classmethod
@@ -99,14 +97,16 @@ class ValueRange:
     def restore_groups(
         self, groups: Sequence[BandGroup], source: Pixels, places: Sequence[int], count: int = 0
     ) -> Pixels:
-        """As `restore`, with each band of `source` at its place among `count`. Others are unset."""
+        """As `restore`, with each band of `source` at its place among `count`. Others are 0."""
         first, count = groups[0].pixels, count or len(places)
         in_order = len(groups) == 1 and list(places) == list(range(count))
         as_it_is = in_order and first.shape[2] == count and first.dtype == source.dtype
         if as_it_is and (self._is_native(source.dtype) or (self.black, self.white) == (0, 1)):
             large = first
         else:
-            large = np.empty((*first.shape[:2], count), source.dtype)
+            large = (np.empty if count == len(places) else np.zeros)(
+                (*first.shape[:2], count), source.dtype
+            )
             bands = [band for group in groups for band in group.bands()]
             for rows in strips(len(large), large.shape[1]):
                 for i, (band, place) in enumerate(zip(bands, places, strict=True)):
@@ -165,10 +165,10 @@ def _ends(values: Pixels, averaged: bool) -> tuple[float, float]:
     return max(lowest, low - margin), min(highest, high + margin)
 
 
-def _bulk(values: Pixels) -> tuple[float, float]:
+def _bulk(values: Pixels, samples: int = _SAMPLES) -> tuple[float, float]:
     """The ends of all but the rarest values."""
     # A stride that visits every band of the usual counts.
-    sample = values.flat[:: values.size // _SAMPLES // 6 * 6 + 1].astype(float)
+    sample = values.reshape(-1)[:: values.size // samples // 6 * 6 + 1].astype(float)
     # Saturation, and fill that nobody declared, can be common and yet far from the rest.
     inner = sample[(sample > values.min()) & (sample < values.max())]
     low, high = np.percentile(inner, [0.1, 99.9]) if inner.size else [np.median(sample)] * 2
@@ -176,7 +176,7 @@ def _bulk(values: Pixels) -> tuple[float, float]:
 
 
 def _far_apart(bands: Sequence[Pixels]) -> bool:
-    ends = np.array([_bulk(values) for values in bands if values.size] or [(0, 0)])
+    ends = np.array([_bulk(values, _SAMPLES // 16) for values in bands if values.size] or [(0, 0)])
     spans = ends[:, 1] - ends[:, 0]
     return bool(spans.any() and np.ptp(ends) > _FAR_APART * spans[spans > 0].min())
 

@@ -83,7 +83,7 @@ class Pipeline:
             return result if out is None else out
 
         unit = value_range.normalise(pixels)
-        return self.start_groups(unit, region=region, into=into).then(restored)
+        return self.start_groups(unit, None, None, region, into, value_range).then(restored)
 
     def start_normalised(
         self,
@@ -103,10 +103,15 @@ class Pipeline:
         needed: Pixels | None = None,
         region: Region | None = None,
         into: Pixels | None = None,
+        value_range: ValueRange | None = None,
     ) -> Pending[list[BandGroup]]:
-        """The same, with the results left as the network gave them, which spares a copy."""
+        """The same, with the results left as the network gave them, which spares a copy.
+
+        Bands that `value_range` tells apart go alone, or an RGB model would mix their textures.
+        """
         order = -1 if self.reverses_bands else 1
-        groups = [group[..., ::order] for group in band_groups(pixels, self.info.bands)]
+        apart = value_range if self.info.bands == 3 and not self.info.band_names else None
+        groups = [group[..., ::order] for group in band_groups(pixels, self.info.bands, apart)]
         widths, is_picture = [group.shape[2] for group in groups], self.info.task == "upscale"
 
         def grouped(results: list[Pixels]) -> list[BandGroup]:
@@ -234,12 +239,15 @@ class _Rerunnable(InFlight):
         self._batch.abandon()
 
 
-def band_groups(pixels: Pixels, bands: int) -> list[Pixels]:
-    """As many full sets of bands as there are. Each one left over goes alone, as grey."""
-    total = pixels.shape[2]
-    full = total - total % bands
-    groups = [pixels[..., first : first + bands] for first in range(0, full, bands)]
-    return groups + [pixels[..., band : band + 1] for band in range(full, total)]
+def band_groups(pixels: Pixels, bands: int, ranges: ValueRange | None = None) -> list[Pixels]:
+    """Full sets of bands that share a range. Each one left over goes alone, as grey."""
+    total, groups = pixels.shape[2], list[Pixels]()
+    for first in range(0, total, bands):
+        places = range(first, min(total, first + bands))
+        is_set = len(places) == bands and not (ranges and len({*map(ranges.of_band, places)}) > 1)
+        group = pixels[..., first : places.stop]
+        groups += [group] if is_set else np.split(group, len(places), axis=2)
+    return groups
 
 
 def joined(groups: list[BandGroup]) -> Pixels:

@@ -27,7 +27,7 @@ def grid_for(scene: Scene, options: FileOptions, clip: Polygons | None, most: in
     """`most` is the model's scale. The area grows to whole input pixels, but for `resolution`."""
     rows, columns = region_of(options.window, scene.height, scene.width, scene.name)
     low, high = np.array([[columns.start, rows.start], [columns.stop, rows.stop]], float)
-    for corners in (_corners_of_bounds(scene, options), clip and clip.corners):
+    for corners in (_corners_of_bounds(scene, options), clip.corners if clip else None):
         if corners is not None:
             low, high = np.maximum(low, corners.min(0)), np.minimum(high, corners.max(0))
     if not (high - low > SLACK).all():

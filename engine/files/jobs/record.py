@@ -12,10 +12,6 @@ from rs_engine.files.read.gdal import open_raster
 from rs_engine.files.read.scene import Scene
 
 _JOB = re.compile(r"\bjob ([0-9a-f]{16})\b")
-_FIRST_SETTINGS = (
-    *("window", "bands", "value_range", "compress", "cog"),
-    *("skip_clouds", "cloud_mask", "cloud_model"),
-)
 
 
 def job_key(scene: Scene, models: list[OpenModel], options: FileOptions) -> str:
@@ -27,12 +23,7 @@ def job_key(scene: Scene, models: list[OpenModel], options: FileOptions) -> str:
         [(name, facts.st_size, facts.st_mtime_ns) for name, facts in files] or _layout(scene),
         re.split(r"[/\\]", scene.name)[-1],  # it names the subdataset
         [(model.digest, model.pipeline.info.scale) for model in models],
-        # Those of later releases count only where they are set, so earlier outputs are still known.
-        {
-            k: v
-            for k, v in settings.items()
-            if k in _FIRST_SETTINGS or v is not getattr(FileOptions, k)
-        },
+        settings,
     )
 
 

@@ -28,7 +28,7 @@ class Renderer:
     def read(self, block: Block) -> Patch:
         scene, maker = self.scene, self.maker
         keep, placement = self.grid.source_of(*block, scene.height, scene.width)
-        inside = self.clip and self.clip.cover(placement, keep[1].start, keep[0].start)
+        inside = self.clip.cover(placement, keep[1].start, keep[0].start) if self.clip else None
         rows, columns = (
             around(part, maker.margin, maker.multiple, length)
             for part, length in zip(keep, (scene.height, scene.width), strict=True)

@@ -68,7 +68,8 @@ class Upscaler:
         if not (measured and needed.any()):
             return Pending(lambda: self._with_the_rest(patch, None, soft))
         whole, share = filled(measured, patch.collar), None
-        unit = self.value_range.select(self.bands).normalise(whole)
+        ranges = self.value_range.select(self.bands)
+        unit = ranges.normalise(whole)
         if self.clouds:
             chances = self.clouds.pipeline.start_normalised(self.clouds.normalised(patch)).result()
             share = _network_share(~clouds.as_mask(chances[..., 0]).view(bool) & ground)[keep]
@@ -77,7 +78,7 @@ class Upscaler:
         if not needed.any():
             return Pending(partial(finish, None))
         some = None if needed[keep].all() else needed
-        return self.pipeline.start_groups(unit, progress, some, keep).then(finish)
+        return self.pipeline.start_groups(unit, progress, some, keep, None, ranges).then(finish)
 
     def _finish(self, given: _Input, groups: list[BandGroup] | None) -> Picture:
         patch, share, scale = given.patch, given.share, self.pipeline.info.scale

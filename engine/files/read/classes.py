@@ -5,6 +5,7 @@ from pathlib import PurePath
 from xml.etree.ElementTree import fromstring, tostring
 
 import numpy as np
+from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader, MemoryFile
 from rasterio.shutil import copy
 
@@ -22,8 +23,15 @@ class Palette:
     entries: Pixels  # (N, 4): red, green, blue and alpha
 
     @classmethod
-    def of(cls, raster: DatasetReader, band: int) -> "Palette":
-        return cls(np.array(list(raster.colormap(band).values()), np.uint8))
+    def of(cls, raster: DatasetReader, band: int) -> "Palette | None":
+        if raster.colorinterp[band - 1] == ColorInterp.palette:
+            return cls(np.array(list(raster.colormap(band).values()), np.uint8))
+        dtype = np.dtype(raster.dtypes[band - 1])
+        if raster.get_tag_item("MINISWHITE", "IMAGE_STRUCTURE") and dtype in (np.uint8, np.uint16):
+            # GDAL gives such a file a palette only if nothing else is said of its band.
+            ramp = np.linspace(255, 0, np.iinfo(dtype).max + 1).round().astype(np.uint8)
+            return cls(np.column_stack([ramp, ramp, ramp, np.full_like(ramp, 255)]))
+        return None
 
     @property
     def is_grey(self) -> bool:

@@ -101,5 +101,5 @@ def _sampled(arrays: dict[str, str], axis: str) -> tuple[Pixels, Pixels, Pixels]
             for side in raster.shape
         )
         lines = [raster.read(band, window=Window(0, y, raster.width, 1), masked=True) for y in rows]
-        values = np.ma.vstack(lines)[:, columns].astype(float).filled(np.nan)
+        values = np.array([line[0, columns].astype(float).filled(np.nan) for line in lines])
         return columns, rows, values * raster.scales[band - 1] + raster.offsets[band - 1]

@@ -106,13 +106,16 @@ def _stack(grid: DatasetReader, layers: Sequence[_Layer]) -> str:
     SubElement(root, "GeoTransform").text = ",".join(map(repr, grid.transform.to_gdal()))
     _add_tags(root, grid.tags())
     for layer in layers:
-        source, number, resampling = layer.source, layer.number, "nearest"
-        if layer.shape != grid.shape and not names_classes(layer.name):
+        band = _add_band(root)
+        if layer.shape == grid.shape or names_classes(layer.name):
+            _add_source(band, layer.source, layer.number, layer.shape, grid.shape)
+        else:
             # Through a VRT that declares nodata, or the gaps would darken the ground beside them.
-            inner = _dataset(layer.shape)
-            _add_band(inner, source, number, layer.shape, resampling)
-            source, number, resampling = tostring(inner, "unicode"), 1, "cubic"
-        band = _add_band(root, source, number, layer.shape, resampling)
+            smooth = _add_source(band, _wrapped(layer), 1, layer.shape, grid.shape)
+            smooth.tag, smooth.attrib["resampling"] = "SimpleSource", "cubic"
+            # Then the gaps are drawn over that, since interpolation moves their edges.
+            gaps = _add_source(band, _wrapped(layer, "0:0,1:1"), 1, layer.shape, grid.shape)
+            SubElement(gaps, "NODATA").text = "1"
         SubElement(band, "Description").text = layer.name
         SubElement(band, "Scale").text, SubElement(band, "Offset").text = map(repr, layer.scaling)
         _add_tags(band, layer.tags)
@@ -123,18 +126,30 @@ def _dataset(shape: tuple[int, int]) -> Element:
     return Element("VRTDataset", rasterXSize=str(shape[1]), rasterYSize=str(shape[0]))
 
 
-def _add_band(
-    root: Element, name: str, number: int, shape: tuple[int, int], resampling: str
-) -> Element:
+def _wrapped(layer: _Layer, table: str | None = None) -> str:
+    """A VRT of one layer, through any look-up table."""
+    root = _dataset(layer.shape)
+    source = _add_source(_add_band(root), layer.source, layer.number, layer.shape, layer.shape)
+    if table:
+        SubElement(source, "LUT").text = table
+    return tostring(root, "unicode")
+
+
+def _add_band(root: Element) -> Element:
     band = SubElement(root, "VRTRasterBand", dataType="UInt16")
     SubElement(band, "NoDataValue").text = "0"
-    source = SubElement(band, "SimpleSource", resampling=resampling)
+    return band
+
+
+def _add_source(
+    band: Element, name: str, number: int, shape: tuple[int, int], onto: tuple[int, int]
+) -> Element:
+    source = SubElement(band, "ComplexSource")
     SubElement(source, "SourceFilename").text = name
     SubElement(source, "SourceBand").text = str(number)
-    sizes = map(str, shape[::-1]), (root.attrib["rasterXSize"], root.attrib["rasterYSize"])
-    for rectangle, (width, height) in zip(("SrcRect", "DstRect"), sizes, strict=True):
-        SubElement(source, rectangle, xOff="0", yOff="0", xSize=width, ySize=height)
-    return band
+    for rectangle, (height, width) in (("SrcRect", shape), ("DstRect", onto)):
+        SubElement(source, rectangle, xOff="0", yOff="0", xSize=str(width), ySize=str(height))
+    return source
 
 
 def _add_tags(parent: Element, tags: dict[str, str]) -> None:

@@ -15,7 +15,11 @@ Part: TypeAlias = tuple[Window | None, tuple[int, int] | None]
 
 
 def parts(raster: DatasetReader, bands: int) -> list[Part]:
-    return [coarse] if (coarse := overview(raster, bands)) else chips(*raster.shape, bands)
+    return (
+        [coarse]
+        if (coarse := overview(raster, bands))
+        else chips(raster.height, raster.width, bands)
+    )
 
 
 def overview(raster: DatasetReader, bands: int) -> Part | None:

@@ -57,9 +57,7 @@ class Scene:
             raise InputError(f"band {self.alpha} of {name} is its transparency: choose others")
         self.dtype = np.result_type(*(raster.dtypes[band - 1] for band in self.bands))
         self.categories = classes.category_tables(raster)
-        self.palette: classes.Palette | None = None
-        if raster.colorinterp[self.bands[0] - 1] == ColorInterp.palette:
-            self.palette = classes.Palette.of(raster, self.bands[0])
+        self.palette = classes.Palette.of(raster, self.bands[0])
         exact = self._class_bands(options.class_bands)
         self._find_gaps(options.nodata)
         self.meanings = [raster.colorinterp[band - 1] for band in self.bands]

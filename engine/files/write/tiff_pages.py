@@ -25,9 +25,13 @@ _LARGEST_CLASSIC = 2**32 - 2**26  # with room for the directories
 _GUARD = 4  # bytes on each side of a COG's tile
 _BLOCK_HEAD = struct.Struct("<5L")  # height, width, levels, pages in a level, and tiles in all
 _MASK_TAGS = {
-    Tag.BitsPerSample: 1, Tag.SamplesPerPixel: 1, Tag.PlanarConfiguration: 1,
-    Tag.Compression: 8, Tag.PhotometricInterpretation: 4,  # deflate; a transparency mask
-    Tag.TileWidth: TILE, Tag.TileLength: TILE,
+    Tag.BitsPerSample: 1,
+    Tag.SamplesPerPixel: 1,
+    Tag.PlanarConfiguration: 1,
+    Tag.Compression: 8,
+    Tag.PhotometricInterpretation: 4,  # deflate; a transparency mask
+    Tag.TileWidth: TILE,
+    Tag.TileLength: TILE,
 }
 
 
