@@ -80,3 +80,22 @@ def test_what_is_no_picture_is_refused_at_once():
         upscale(da.zeros((3, 100, 100)), **SAME)
     with pytest.raises(InputError, match="not an upscaler"):
         upscale(da.zeros((100, 100, 3)), "cloud_gan")
+
+
+@pytest.mark.parametrize("form", ["long_name", "coordinate", "Dataset"])
+def test_named_bands_give_what_their_file_gives(engine, tmp_path, form):
+    rioxarray, names = pytest.importorskip("rioxarray"), ["blue", "SCL", "green", "red", "lwir"]
+    scene = picture(40, 70, 5).astype(np.uint16) * np.uint16([9, 1, 9, 9, 200])
+    scene[:, :9, [0, 2, 3, 4]] = 0  # a collar
+    with rasterio.open(write(tmp_path / "in.tif", scene), "r+") as file:
+        file.descriptions = names
+    with rioxarray.open_rasterio(tmp_path / "in.tif", chunks=32) as small:
+        if form != "long_name":
+            small = small.assign_coords(band=names).drop_attrs(deep=False)
+        large = upscale(small.to_dataset("band") if form == "Dataset" else small, **SAME)
+        place = large.rio.transform()
+        values = (large.to_dataarray("band") if form == "Dataset" else large).values
+    with upscaled(engine, tmp_path / "in.tif") as expected:
+        assert place == expected.transform
+        assert np.array_equal(values[1], by_four(scene[..., 1]))
+        assert largest_difference(values[:4], expected.read()[:4]) < 9  # one 8-bit level

@@ -101,3 +101,44 @@ def test_masks_can_go_beside_the_outputs(engine, tmp_path, by_redness):
         assert np.array_equal(pixels(mask)[..., 0], CLOUD)
     with pytest.raises(InputError, match="not a cloud model"):
         engine.process(tmp_path / "in", tmp_path / "other", skip_clouds=True, cloud_model="tiny")
+
+
+@pytest.fixture(scope="module")
+def with_shadows(tmp_path_factory):
+    """Cloud is what is more than half red, and shadow what is less than half green."""
+    g, path = graphs.Graph(), tmp_path_factory.mktemp("clouds") / "two.onnx"
+    weights = g.constant(np.reshape([50, 0, 0, 0, -50, 0], (2, 3, 1, 1)))
+    chances = g.op("Sigmoid", g.op("Conv", "x", weights, g.constant([-25, 25])))
+    info = ModelInfo(1, 3, 2, 0, 0, task="clouds")
+    path.write_bytes(Model(onnx.load(g.save(path, chances)), info).to_bytes())
+    return path
+
+
+def test_shadows_are_marked_only_when_asked_and_cloud_wins(
+    engine, source, with_shadows, by_redness
+):
+    frame = np.array([[[9, 200, 9], [200, 200, 9], [9, 9, 9], [200, 9, 9], [0, 0, 0]]], np.uint8)
+    masker = Engine(with_shadows)
+    assert upscaled_pixels(masker, write(source, frame, nodata=0)).ravel().tolist() == [
+        0,
+        1,
+        0,
+        1,
+        255,
+    ]
+    assert upscaled_pixels(masker, source, shadows=True).ravel().tolist() == [0, 1, 2, 1, 255]
+    both = {"skip_clouds": True, "cloud_mask": True, "shadows": True}
+    report = engine.process(source, source.with_name("a.tif"), cloud_model=with_shadows, **both)
+    assert list(report.cloud_cover.values()) == [0.5]
+    with pytest.raises(InputError, match="no output for shadows"):
+        engine.process(source, source.with_name("b.tif"), cloud_model=by_redness, **both)
+
+
+def test_the_probability_of_cloud_and_a_chip_too_small_to_judge(source, with_shadows, caplog):
+    frame = np.array([[[120, 9, 9], [135, 9, 9], [0, 0, 0]]], np.uint8)
+    chances = upscaled_pixels(
+        Engine(with_shadows), write(source, frame, nodata=0), probability=True
+    )
+    expected = 1 / (1 + np.exp(25 - 50 * np.array([120, 135, np.nan]) / 255))
+    assert chances.ravel() == pytest.approx(expected, abs=0.03, nan_ok=True)
+    assert "too small to judge" in caplog.text

@@ -1,4 +1,6 @@
 import os
+import shutil
+import sys
 import time
 import tracemalloc
 
@@ -131,3 +133,30 @@ def test_memory_stays_flat_over_many_files(engine, tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 10 * 256 * 256 * 3
+
+
+def test_whatever_works_alone_works_in_a_folder(engine, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    (tmp_path / "elsewhere").mkdir()
+    for name in ("in/b.jfif", "in/c.mpo", "elsewhere/f.jpg"):
+        Image.fromarray(picture(8, 8)).save(tmp_path / name, "JPEG")
+    for name, driver in (("d.dat", "ENVI"), ("e.gpkg", "GPKG"), ("g.tif", "GTiff")):
+        write(folder / name, picture(8, 8), driver=driver)
+    write(folder / "g.tif.ovr", picture(4, 4), driver="GTiff")
+    for name in ("notes.txt", "d.json"):
+        (folder / name).write_text("{}")
+    for name, place in (("one", "../elsewhere"), ("two", "../elsewhere"), ("loop", ".")):
+        (folder / name).symlink_to(place)
+    report = engine.process(folder, tmp_path / "out")
+    assert files_in(tmp_path / "out") == ["b.jfif", "c.tif", "d.tif", "e.tif", "g.tif", "one/f.jpg"]
+    assert [path.name for path in report.ignored] == ["d.json", "notes.txt"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_an_awkward_name_works_or_fails_alone(engine, folder, tmp_path):
+    long, latin = "n" * 248 + ".png", os.fsdecode(b"caf\xe9.png")
+    for name in (long, latin):
+        shutil.copy(folder / "a.png", folder / name)
+    with pytest.raises(InputError, match=r"1 of 5 files failed \(caf"):
+        engine.process(folder, tmp_path / "out")
+    assert files_in(tmp_path / "out") == [*NAMES, long]

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import rasterio
 
-from rs_engine import OutputError
+from rs_engine import InputError, OutputError
+from rs_engine.files.read.scene import Scene
 from support.graphs import picture
 from support.rasters import files_in, pixels, upscaled_pixels, write
 
@@ -26,7 +27,7 @@ for line in sys.stdin:
                 left[0] -= 1
                 left[0] or os.kill(os.getpid(), 9)
         sys.addaudithook(audit)
-        engine.process(sys.argv[1], sys.argv[2], cog=True)
+        engine.process(sys.argv[1], sys.argv[2], cog=sys.argv[3] == "cog")
         os._exit(0)
     print(os.waitpid(child, 0)[1], flush=True)
 """
@@ -40,8 +41,10 @@ def stop_after(share):
     return progress
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
-def test_a_run_killed_at_random_moments_gives_the_same_file(source):
+@pytest.mark.parametrize("layout", ["cog", "plain"])
+def test_a_run_killed_at_random_moments_gives_the_same_file(source, layout):
     write(source, FRAME, nodata=0)
     whole, target, moments = (
         source.with_name("whole.tif"),
@@ -49,12 +52,12 @@ def test_a_run_killed_at_random_moments_gives_the_same_file(source):
         random.Random(0),
     )
     subprocess.run(
-        [sys.executable, "-c", KILLER, source, whole],
+        [sys.executable, "-c", KILLER, source, whole, layout],
         input=b"-1\n",
         check=True,
         capture_output=True,
     )
-    command, kills = [sys.executable, "-c", KILLER, source, target], 0
+    command, kills = [sys.executable, "-c", KILLER, source, target, layout], 0
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as runs:
@@ -91,10 +94,15 @@ def test_blocks_of_another_run_are_dropped(engine, source, small_blocks, change)
     assert files_in(source.parent) == ["in.tif", "out.tif", "whole.tif"]
 
 
-@pytest.mark.parametrize("share", [0.05, 0.99], ids=["in a block", "in the assembly"])
-def test_a_disk_that_fills_leaves_nothing_finished(engine, source, small_blocks, inferred, share):
+@pytest.mark.parametrize(
+    ("share", "cog", "blocks_left"),
+    [(0.05, True, 6), (0.99, True, 0), (0.05, False, 6), (0.9, False, 2), (0.9999, False, 0)],
+)
+def test_a_disk_that_fills_leaves_nothing_finished(
+    engine, source, small_blocks, inferred, share, cog, blocks_left
+):
     resource = pytest.importorskip("resource")
-    expected = upscaled_pixels(engine, write(source, FRAME))
+    expected = upscaled_pixels(engine, write(source, FRAME), cog=cog)
     size, limits = (
         source.with_name("out.tif").stat().st_size,
         resource.getrlimit(resource.RLIMIT_FSIZE),
@@ -102,12 +110,61 @@ def test_a_disk_that_fills_leaves_nothing_finished(engine, source, small_blocks,
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * size), limits[1]))
     try:
         with pytest.raises(OutputError, match=r"cannot write .*full\.tif"):
-            engine.process(source, source.with_name("full.tif"))
+            engine.process(source, source.with_name("full.tif"), cog=cog)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert sorted(path.name for path in source.parent.glob("[!.]*")) == ["in.tif", "out.tif"]
     inferred.clear()
-    engine.process(source, source.with_name("full.tif"))
-    assert bool(inferred) == (share < 0.5)
+    engine.process(source, source.with_name("full.tif"), cog=cog)
+    assert bool(inferred) == bool(blocks_left)
+    assert len(inferred) <= blocks_left
     with rasterio.open(source.with_name("full.tif")) as result:
         assert np.array_equal(pixels(result), expected)
+
+
+def test_a_read_error_that_passes_costs_no_finished_block(
+    engine, source, small_blocks, inferred, monkeypatch
+):
+    expected, genuine = (
+        upscaled_pixels(engine, write(source, picture(500, 40)), "a.tif"),
+        Scene.read,
+    )
+
+    def read(scene, window=None, *rest):
+        if window and 300 < window.row_off < 499:
+            raise InputError("the mount is gone")
+        return genuine(scene, window, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="mount"):
+        patch.setattr(Scene, "read", read)
+        engine.process(source, source.with_name("out.tif"))
+    inferred.clear()
+    assert np.array_equal(upscaled_pixels(engine, source), expected)
+    assert 1 <= len(inferred) < 4
+
+
+def test_a_second_run_with_the_same_output_is_refused(engine, source):
+    refusals = []
+
+    def second_run(_):
+        with pytest.raises(OutputError, match="another run is writing") as refusal:
+            engine.process(source, source.with_name("out.tif"), overwrite=True)
+        refusals.append(refusal)
+
+    engine.process(write(source, picture(9, 9)), source.with_name("out.tif"), progress=second_run)
+    assert refusals
+    assert files_in(source.parent) == ["in.tif", "out.tif"]
+
+
+def test_a_plain_geotiff_needs_no_more_disk_than_its_size(
+    engine, source, small_blocks, monkeypatch
+):
+    genuine, peaks = os.fsync, []
+
+    def fsync(file):
+        peaks.append(sum(p.stat().st_size for p in source.parent.glob(".*/**/*") if p.is_file()))
+        genuine(file)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    engine.process(write(source, FRAME), source.with_name("out.tif"))
+    assert 1 <= max(peaks) / source.with_name("out.tif").stat().st_size < 1.01

@@ -10,6 +10,7 @@ from PIL.TiffImagePlugin import IFDRational
 from rs_engine import InputError, OutputError
 from rs_engine.files.jobs import blocks
 from rs_engine.pictures.metrics import psnr
+from rs_engine.pictures.resample import bicubic
 from support.graphs import picture
 from support.rasters import by_four, files_in, upscaled_pixels, write
 
@@ -129,7 +130,9 @@ def test_a_deep_png_stays_deep(engine, tmp_path, bands):
     write(tmp_path / "in.png", frame, crs=None)
     result, colours = upscaled_pixels(engine, tmp_path / "in.png", "out.png"), 1 if bands < 3 else 3
     assert np.array_equal(result[..., :colours], engine(frame[..., :colours]))
-    assert np.array_equal(result[::4, ::4, colours:], frame[..., colours:])
+    for alpha in range(colours, bands):
+        smooth = bicubic(frame[..., alpha].astype(np.float32), 48, 64)
+        assert np.array_equal(result[..., alpha], np.rint(smooth.clip(0, frame[..., alpha].max())))
     assert files_in(tmp_path) == ["in.png", "out.png"]
 
 
@@ -181,7 +184,6 @@ def animated(path):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda path: Image.fromarray(FRAME).quantize().save(path), "palette"),
         (lambda path: Image.new("CMYK", (4, 4)).save(path, "JPEG"), "CMYK"),
         (lambda path: truncated(path, "JPEG"), "truncated"),
         (lambda path: path.write_text("not an image"), "not recognized"),

@@ -5,7 +5,6 @@ import pytest
 import rasterio
 from PIL import ExifTags, Image
 
-from rs_engine import InputError
 from support.rasters import by_four
 
 RASTERS = [
@@ -40,9 +39,14 @@ def test_a_raster_keeps_its_place_footprint_and_values(engine, real_data, tmp_pa
     assert abs(means.mean() - small.mean()) <= 0.04 * small.std()
 
 
-def test_classes_are_refused(engine, real_data, tmp_path):
-    with pytest.raises(InputError, match="classes"):
-        engine.process(real_data / "formats/cog_cmap.tif", tmp_path / "out.tif")
+def test_classes_are_repeated(engine, real_data, tmp_path):
+    source = real_data / "formats/cog_cmap.tif"
+    engine.process(source, tmp_path / "out.tif", window=(3000, 4000, 200, 200))
+    with rasterio.open(source) as before, rasterio.open(tmp_path / "out.tif") as after:
+        assert after.colormap(1) == before.colormap(1)
+        assert np.array_equal(
+            after.read(), by_four(before.read(window=((4000, 4200), (3000, 3200))))
+        )
 
 
 @pytest.mark.parametrize("name", ["DJI_0025.JPG", "Landscape_6.jpg"])

@@ -78,7 +78,9 @@ def test_a_file_that_names_a_server_reaches_none(engine, tmp_path, prefix, monke
         (tmp_path / "warped.tif").write_text(warped)
         mosaic(tmp_path / "inner.vrt", address)
         nested = mosaic(tmp_path / "outer.vrt", "inner.vrt")
-        for source in (address, tmp_path / "warped.tif", tmp_path / "inner.vrt", nested):
+        # A plain URL is one that the user has named, and is read.
+        named = [address] if prefix else []
+        for source in (*named, tmp_path / "warped.tif", tmp_path / "inner.vrt", nested):
             with pytest.raises(InputError):
                 engine.process(source, tmp_path / "out.tif")
         server.setblocking(False)
@@ -145,10 +147,10 @@ def plain(path):
 @pytest.mark.parametrize(
     ("make", "name", "options", "cause"),
     [
-        (classes, "out.tif", {}, "classes"),
+        (classes, "out.jpg", {}, "cannot hold classes"),
         (truncated, "out.tif", {}, "truncated"),
         (lambda path: empty(path, 10**6), "out.tif", {}, "limits"),
-        (lambda path: empty(path, 50_000), "out.tif", {}, "GB free"),
+        (lambda path: empty(path, 50_000), "out.tif", {}, r"40.0 GB .* 100.0 MB free"),
         (lambda path: empty(path, 20_000), "out.jpg", {}, "cannot hold 80000 x 80000"),
         (lambda path: write(path, FRAME.astype(np.complex64)), "out.tif", {}, "complex"),
         (plain, "out.png", {}, "cannot hold 5 bands of uint16"),
