@@ -23,6 +23,12 @@ class Placement:
     def size(self) -> tuple[int, int]:
         return len(self.rows) - 1, len(self.columns) - 1
 
+    @property
+    def straddles(self) -> bool:
+        """Whether any output pixel lies on more than one of the input's."""
+        spans = (np.ceil(e[1:] - 1e-6) - np.floor(e[:-1] + 1e-6) for e in (self.rows, self.columns))
+        return any(span.max() > 1 for span in spans)
+
     def nearest(self, small: Pixels) -> Pixels:
         """Each output pixel takes the input pixel under its centre."""
         rows, columns = self.under(*small.shape[:2])

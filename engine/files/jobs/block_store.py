@@ -34,6 +34,13 @@ class BlockStore:
         if not self.done():
             self.spool = Spool(self.folder, room, self._count)
 
+    def unspool(self, room: int) -> None:
+        """Turns a local run's blocks into files, so that a cluster can go on from them."""
+        spool = Spool(self.folder, room, self._count)
+        for number, part in enumerate(spool.parts()):
+            self.commit(number, part.read())
+        spool.discard()
+
     def open(self) -> None:
         """Makes the folder, so that a place that cannot be written fails before the work."""
         try:

@@ -106,9 +106,11 @@ def _planned(
         Renderer(scene, grid, clip, maker),
         BlockStore(request.target, key, len(blocks)),
     )
-    is_alone = not share and request.most_blocks is None
-    if is_alone and output.room_before_blocks is not None:
-        store.spool_into_draft(output.room_before_blocks)
+    if not share and (room := output.room_before_blocks) is not None:
+        if request.most_blocks is None:
+            store.spool_into_draft(room)
+        elif store.folder.is_dir():
+            store.unspool(room)
     if share and share.blocks:  # another worker has made the checks, and others use the store
         to_do = tuple(number for number in share.blocks if not store.path(number).exists())
     else:

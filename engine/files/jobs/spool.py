@@ -46,8 +46,11 @@ class Spool:
 
     def discard_if_empty(self) -> None:
         if len(self._ends) == 1 or self._count == 1:
-            self.draft.unlink(missing_ok=True)
-            self._journal.unlink(missing_ok=True)
+            self.discard()
+
+    def discard(self) -> None:
+        self._journal.unlink(missing_ok=True)
+        self.draft.unlink(missing_ok=True)
 
 
 def _write_at(path: Path, place: int, data: bytes, *, sync: bool) -> None:

@@ -64,7 +64,8 @@ class Upscaler:
         ground = measured.footprint if measured else np.zeros_like(patch.wanted)
         ground = ground if patch.collar is None else ground & ~patch.collar
         # A soft outline, and a pixel that straddles two of the input's, reach into the gaps.
-        needed = patch.wanted & (ground if ground.all() else gaps.dilated(ground))
+        reaches = soft is not None or patch.placement.straddles
+        needed = patch.wanted & (gaps.dilated(ground) if reaches else ground)
         if not (measured and needed.any()):
             return Pending(lambda: self._with_the_rest(patch, None, soft))
         whole, share = filled(measured, patch.collar), None

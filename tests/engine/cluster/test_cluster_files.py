@@ -17,6 +17,7 @@ from support.rasters import files_in, pixels, write
 
 distributed = pytest.importorskip("distributed")
 from rs_engine.cluster import connection, engines, files, process  # noqa: E402
+from rs_engine.cluster.files import _Spread  # noqa: E402
 
 SAME = {"model": "tiny", "backend": "cpu", "precision": "fp32"}
 SIDES = (64, 64)
@@ -102,21 +103,23 @@ def test_a_folder_gives_the_same_files_as_a_local_run(client, engine, folder, tm
     assert len(process(client, folder, tmp_path / "out", **SAME).skipped) == 12
 
 
-def test_it_goes_on_from_a_local_run_that_was_stopped(client, engine, scene, tmp_path):
+def test_it_goes_on_from_a_local_run_that_was_stopped(client, engine, scene, tmp_path, monkeypatch):
     def stop(fraction):
         if fraction > 0.6:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         engine.process(scene, tmp_path / "out.tif", progress=stop)
-    made, seen = {path: path.stat().st_ino for path in tmp_path.rglob("*.block")}, []
+    (journal,), asked, genuine = tmp_path.rglob("journal"), [], _Spread._submit
+    made = journal.stat().st_size // 8
 
-    def look(_):
-        seen.append({path: path.stat().st_ino for path in made if path.exists()})
+    def submit(spread, requests, *rest):
+        asked.extend(number for each in requests if each.share for number in each.share.blocks)
+        genuine(spread, requests, *rest)
 
-    process(client, scene, tmp_path / "out.tif", progress=look, **SAME)
-    assert made
-    assert seen[1] == made
+    monkeypatch.setattr(_Spread, "_submit", submit)
+    process(client, scene, tmp_path / "out.tif", **SAME)
+    assert min(asked) == made > 0
     engine.process(scene, tmp_path / "local.tif")
     assert (tmp_path / "out.tif").read_bytes() == (tmp_path / "local.tif").read_bytes()
 
