@@ -82,14 +82,12 @@ def export_command(
         if path.suffix.lower() != ".onnx":
             raise OutputError(f"{path} must end in .onnx")
         if is_onnx:
-            _report(path, _adopt(checkpoint, path, stated, overwrite), "described")
+            _adopt(checkpoint, path, stated, overwrite)
         else:
-            _report(
-                path, _export(checkpoint, path, model, residual_scale, overwrite), "matches PyTorch"
-            )
+            _export(checkpoint, path, model, residual_scale, overwrite)
 
 
-def _adopt(source: Path, path: Path, stated: dict[str, Any], overwrite: bool) -> ModelInfo:
+def _adopt(source: Path, path: Path, stated: dict[str, Any], overwrite: bool) -> None:
     from rs_export.foreign_onnx import Stated, adopt
 
     if not source.is_file():
@@ -98,12 +96,13 @@ def _adopt(source: Path, path: Path, stated: dict[str, Any], overwrite: bool) ->
         raise OutputError(f"{path} is the input: choose another with --output")
     _check_is_free(path, source, overwrite)
     with console.activity(f"Measuring {source.stem}"):
-        return adopt(source, Stated(**stated), path)
+        info = adopt(source, Stated(**stated), path)
+    _report(path, info, "described")
 
 
 def _export(
     checkpoint: Path, path: Path, model: str | None, residual_scale: float | None, overwrite: bool
-) -> ModelInfo:
+) -> None:
     from rs_export.checkpoints import load_generator
     from rs_export.onnx_export import export
 
@@ -113,7 +112,8 @@ def _export(
         raise ModelError(f"{checkpoint} holds a {found} network, not {model}: leave out --model")
     _check_is_free(path, checkpoint, overwrite)
     with console.activity(f"Exporting {checkpoint.stem}"):
-        return export(generator, checkpoint, path)
+        info = export(generator, checkpoint, path)
+    _report(path, info, "matches PyTorch")
 
 
 def _check_is_free(path: Path, source: Path, overwrite: bool) -> None:

@@ -59,7 +59,7 @@ def test_published_checkpoints_export_and_run(fake_gpu, tmp_path, make, backend)
 
 
 def test_a_graph_that_disagrees_with_pytorch_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(onnx_export, "to_onnx", lambda _: onnx.load(READY_MODELS["compact"]))
+    monkeypatch.setattr(onnx_export, "to_onnx", lambda *_: onnx.load(READY_MODELS["compact"]))
     with pytest.raises(ModelError, match="from PyTorch"):
         export(CATALOGUE["tiny"].weights, tmp_path / "tiny.onnx")
     assert not list(tmp_path.iterdir())
