@@ -102,9 +102,10 @@ class _DeepGrey(Conversion):
     def __init__(self, colour: Colour, first: av.VideoFrame) -> None:
         super().__init__(colour)
         self._layout, self._reformatter = colour.layouts(alpha=False)[0], VideoReformatter()
-        self._shown = seen = ValueRange.of(self.pixels(first))
-        margin = max(1, (seen.white - seen.black) / 2)
-        self._range = ValueRange(seen.black - margin, seen.white + margin)
+        self._shown = ValueRange.of(self.pixels(first))
+        black, white = self._shown.of_band(0)
+        margin = max(1, (white - black) / 2)
+        self._range = ValueRange(black - margin, white + margin)
 
     def pixels(self, picture: av.VideoFrame) -> Pixels:
         size = self.colour.height, self.colour.width
