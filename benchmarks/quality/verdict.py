@@ -4,6 +4,7 @@ from rs_bench.quality.inputs import RESAMPLERS
 from rs_bench.quality.scores import Assessment
 
 _LEAST_GAIN = 0.2  # dB over the better resampler: less cannot be seen
+_TIE = 0.05  # dB, within which the model that was named first is taken
 _MOST_STRIPE, _MOST_SHIFT = 4.0, 0.5  # in levels
 
 
@@ -17,7 +18,8 @@ def verdict(assessments: dict[str, Assessment], *, is_deep: bool = False) -> str
     gains = {name: scores[name] - scores[plain] for name in scores if name not in RESAMPLERS}
     faults = {name: _fault(assessments[name], assessments[plain]) for name in gains}
     usable = [name for name in gains if gains[name] >= _LEAST_GAIN and not faults[name]]
-    best = max(usable or gains, key=lambda name: gains[name])
+    most = max(gains[name] for name in usable or gains)
+    best = next(name for name in usable or gains if gains[name] >= most - _TIE)
     gain = f"{abs(gains[best]):.2f} dB {'better' if gains[best] >= 0 else 'worse'} than {plain}"
     gain += " on clean inputs" * is_deep
     if usable:
