@@ -129,7 +129,7 @@ def test_commands(name, folder, scheduler):
             case [command, *_] if command in MODULES:
                 run_ours(words)
             case ["torchrun", _, _, "-m", "rs_export.training", *options]:
-                run_ours(["rs-train", *options, "--data", "my_imagery"])
+                run_ours(["rs-train", *(w.replace("ortho.tif", "my_imagery") for w in options)])
             case ["python", "-c", code]:
                 exec(code, {})
             case ["dask", *_]:

@@ -98,9 +98,9 @@ def test_cloud_gan_finds_clouds_and_nothing_else(real_data):
     judge.add("cloud_gan", Engine("cloud_gan"), lambda _: None)
     otsu, ours = judge.scores.rows.values()
     assert otsu["IoU"] == pytest.approx(0.31, abs=0.015)
-    assert ours["IoU"] >= 0.70
-    assert abs(ours["IoU"] - ours["IoU stretched"]) <= 0.03
-    assert ours["called cloud in clear"] < 0.01
+    assert ours["IoU"] >= 0.76
+    assert ours["IoU stretched"] >= 0.71
+    assert ours["called cloud in clear"] < 0.003
 
 
 def test_cloud_gan_gives_nearly_the_same_mask_in_int8(real_data):

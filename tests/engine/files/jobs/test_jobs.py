@@ -153,7 +153,8 @@ def test_whatever_works_alone_works_in_a_folder(engine, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
-def test_an_awkward_name_works_or_fails_alone(engine, folder, tmp_path):
+def test_an_awkward_name_works_or_fails_alone(engine, folder, tmp_path, caplog):
+    caplog.set_level("CRITICAL")  # xdist cannot send a report that holds such a name
     long, latin = "n" * 248 + ".png", os.fsdecode(b"caf\xe9.png")
     for name in (long, latin):
         shutil.copy(folder / "a.png", folder / name)
