@@ -116,7 +116,7 @@ def test_compact_holds_on_other_sites(real_data):
     judge.add("compact", Engine("compact"), lambda _: None)
     found = judge.scores.assessments["compact"]
     assert found.field_score == pytest.approx(1.40, abs=0.02)
-    assert found.bands["band 4"].gains["clean"].mean > 1.5
+    assert found.bands["nir"].gains["clean"].mean > 1.5
     assert (found.shift <= 0.15, found.invented_stripe <= 2) == (True, True)
 
 

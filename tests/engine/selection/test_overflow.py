@@ -10,7 +10,8 @@ from support.graphs import largest_difference, picture, reference
 from support.rasters import files_in, pixels, write
 
 DIM = picture(6, 40) // 2
-GLINT = np.concatenate([DIM[:, :36], np.full((6, 4, 3), 255, np.uint8)], axis=1)
+GLINT = DIM.copy()
+GLINT[:, 34:38] = 255  # at a corner, it would be a collar
 
 
 @pytest.fixture
