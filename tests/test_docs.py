@@ -20,6 +20,8 @@ from support.graphs import picture
 from support.manual import DEEP, PAGES, ROOT, blocks, commands_in, furnish
 from support.videos import stream
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 SCHEDULER = "tcp://10.0.0.1:8786"

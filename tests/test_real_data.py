@@ -19,6 +19,8 @@ from rs_export.checkpoints import load_generator
 from support.commands import run
 from support.graphs import largest_difference
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def truths(real_data):

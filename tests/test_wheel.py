@@ -12,6 +12,8 @@ from PIL import Image
 from support.commands import run, without
 from support.graphs import picture
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PACKAGES = {link.name: link.resolve() for link in (ROOT / "src").glob("rs_*")}
 

@@ -5,6 +5,7 @@ import pytest
 from support.commands import run
 
 
+@pytest.mark.slow
 def test_each_precision_against_fp32_and_the_truth(tmp_path, imagery):
     result = run(
         "rs-bench",

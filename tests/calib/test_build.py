@@ -18,6 +18,8 @@ from rs_engine.system import libraries
 from support import graphs
 from support.commands import assert_fails, run, without
 
+pytestmark = pytest.mark.slow
+
 CPU = {"backend": "cpu", "tile": 96}
 ON_CPU = ("--backend", "cpu", "--tile", "96")
 
@@ -95,7 +97,6 @@ def test_a_plan_that_is_wrong_only_at_full_size_is_stopped_and_not_cached(
     assert set(empty_cache.iterdir()) == before
 
 
-@pytest.mark.slow
 def test_kernels_compiled_ahead_serve_where_there_is_no_triton(tmp_path, empty_cache, monkeypatch):
     pytest.importorskip("triton")
     path = graphs.write(tmp_path, graphs.small)

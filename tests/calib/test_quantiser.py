@@ -31,6 +31,7 @@ def gated(g):
     return g.shuffle(g.last(g.leaky(g.conv(x, 16, 16)), 16, 12), 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [graphs.srvgg, graphs.dense, graphs.wide, gated])
 def test_rescaling_changes_nothing_and_int8_little(tmp_path, build):
     path, frame = graphs.write(tmp_path, build), picture(21, 30, seed=99)
@@ -58,6 +59,7 @@ def test_rescaling_rescues_channels_of_very_different_sizes(tmp_path):
     assert psnr(result, reference(path, TILES[1])) > 48
 
 
+@pytest.mark.slow
 def test_the_graph_has_the_form_that_tensorrt_accepts(tmp_path):
     quantiser = quantiser_for(graphs.write(tmp_path, graphs.dense))
     model = quantiser.write(quantiser.layers)
@@ -116,6 +118,7 @@ def test_the_faulty_layers_are_found_in_few_runs():
     assert len(list(found)) == 298
 
 
+@pytest.mark.slow
 def test_the_cpu_backend_is_right_with_small_activation_scales(tmp_path):
     def growing(g):
         """A residual stream that ends far larger than it starts, so early scales are small."""

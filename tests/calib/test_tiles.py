@@ -27,6 +27,7 @@ def test_seeded_and_kept_apart(imagery):
     assert not np.array_equal(first.calibration, other.calibration)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "gap", "declared"),
     [("u1", 7, 7), ("u1", 0, None), ("u2", 65535, 65535), ("f4", np.nan, None)],

@@ -126,6 +126,7 @@ def test_a_moving_region_is_that_part_of_the_whole(model):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [None, graphs.dense, graphs.awkward])
 def test_bgr_is_rgb_reversed(tmp_path, build):
     model = graphs.write(tmp_path, build) if build else "tiny"

@@ -15,6 +15,8 @@ from support import published
 from support.commands import assert_fails, run, without
 from support.graphs import largest_difference, picture, reference
 
+pytestmark = pytest.mark.slow
+
 
 def export(checkpoint, path):
     generator = load_generator(checkpoint)

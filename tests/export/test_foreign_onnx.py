@@ -22,6 +22,7 @@ def brightening_the_first_band(g):
     return g.op("Add", g.nearest("x", 2), g.constant(np.reshape([1, 0, 0], (3, 1, 1))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stated", "added"),
     [

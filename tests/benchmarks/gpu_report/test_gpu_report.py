@@ -12,10 +12,11 @@ from rs_bench.gpu_report.page import page
 from rs_bench.gpu_report.steps import Step, run
 from support.graphs import picture
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[3]
 
 
-@pytest.mark.slow
 def test_it_needs_no_gdal_or_pyav_and_writes_one_page(tmp_path):
     for missing in ("rasterio", "av", "platformdirs", "openvino_telemetry", "jinja2"):
         (tmp_path / f"{missing}.py").write_text(f"raise ModuleNotFoundError(name={missing!r})")

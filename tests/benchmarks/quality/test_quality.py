@@ -66,6 +66,7 @@ def test_the_four_rates():
     assert rates == pytest.approx((6 / 12, 14 / 20, 6 / 8, 2 / 10, 4 / 10))
 
 
+@pytest.mark.slow
 def test_the_command_scores_beside_the_baseline(imagery, tmp_path):
     result = run(
         "rs-bench", "quality", "--model", "tiny", "--data", imagery, "--json", tmp_path / "q.json"
@@ -76,6 +77,7 @@ def test_the_command_scores_beside_the_baseline(imagery, tmp_path):
     assert all(rows["tiny"][key] > rows["bicubic"][key] for key in ("PSNR", "SSIM", "FSIM", "UIQ"))
 
 
+@pytest.mark.slow
 def test_a_folder_with_masks_is_scored_for_clouds(tmp_path):
     cloud = np.tri(40, dtype=np.uint8)
     for folder, array in (("images", 40 + 150 * cloud), ("masks", 255 * cloud)):

@@ -13,6 +13,8 @@ from rs_engine.selection.loading import load_model
 from support import graphs
 from support.commands import assert_fails, run, without
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("speed", "--model", "tiny", "--size", "24x16", "--seconds", "0", "--cpu")
 
 

@@ -18,6 +18,8 @@ from rs_engine.selection.loading import load_model
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def model(tmp_path):

@@ -16,6 +16,7 @@ def test_help_imports_nothing_heavy(command):
     assert (result.returncode, result.stdout[:6]) == (0, "Usage:")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

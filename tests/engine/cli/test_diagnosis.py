@@ -16,6 +16,7 @@ def test_the_known_answer_is_the_models():
         assert largest_difference(known["answer"], expected) < 0.51
 
 
+@pytest.mark.slow
 def test_the_command_gives_a_verdict_on_each_backend():
     result = run("rs-infer", "--diagnose")
     lines = dict(line.split(": ", 1) for line in result.stdout.splitlines()[1:])

@@ -19,6 +19,8 @@ distributed = pytest.importorskip("distributed")
 from rs_engine.cluster import connection, engines, files, process  # noqa: E402
 from rs_engine.cluster.files import _Spread  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 SAME = {"model": "tiny", "backend": "cpu", "precision": "fp32"}
 SIDES = (64, 64)
 SCENE = picture(200, 300).astype(np.uint16) * 40 * np.tri(200, 300, 150, np.uint16)[..., None]

@@ -26,6 +26,7 @@ def sized_at_run_time(g):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [*graphs.COVERED, sized_at_run_time])
 def test_an_fp16_graph_is_well_typed_and_close(tmp_path, build):
     path, frame = graphs.write(tmp_path, build), picture(2, 2049)

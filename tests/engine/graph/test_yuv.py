@@ -59,6 +59,7 @@ def test_lower_precisions_keep_the_picture_and_its_colour(precision):
     ) < 0.1 + 0.3 * (precision == "int8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "scale"),
     [(graphs.small, None), (graphs.stacked, None), (graphs.strided, None), (graphs.srvgg, 1)],

@@ -19,6 +19,7 @@ def assert_flat_comes_back(engine, colours, side=5):
         assert (engine(np.broadcast_to(colour, (side, side, 3))) == colour).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
 @pytest.mark.parametrize("model", AFFINE)
 def test_flat_ground_stays_flat_and_grain_gains_no_stripes(model, precision):
@@ -32,6 +33,7 @@ def test_flat_ground_stays_flat_and_grain_gains_no_stripes(model, precision):
         assert max(invented_stripe(engine(tile), 4) for tile in plain_grain()) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_flat_ground_stays_flat_on_the_fused_kernels(fake_gpu, precision):
     fake_gpu.capability = 90

@@ -37,6 +37,7 @@ def pixels_moved_by_the_host(driver):
     return [size for way, size in driver.copies if way != "across" and size > 4]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("named_by", ["the call", "the array"])
 def test_work_is_ordered_on_the_callers_stream(host, path, named_by):
     frame, out = host.GpuArray(FRAME.shape, np.uint8), host.GpuArray((12, 16, 3), np.uint8)
@@ -75,6 +76,7 @@ def test_one_end_may_be_on_the_host(host, path):
     assert largest_difference(down, reference(path, FRAME)) < 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("facts", "cause"),
     [
@@ -95,6 +97,7 @@ def test_a_cpu_engine_refuses_one(host, engine):
         engine(host.GpuArray(FRAME.shape, np.uint8))
 
 
+@pytest.mark.slow
 def test_the_pycuda_example(host, monkeypatch):
     host.as_pycuda(monkeypatch)
     example = runpy.run_path(str(Path(__file__).parents[3] / "examples/pycuda_host.py"))
@@ -102,6 +105,7 @@ def test_the_pycuda_example(host, monkeypatch):
     assert largest_difference(result, reference(READY_MODELS["tiny"], FRAME)) < 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [graphs.srvgg, graphs.wide])
 def test_bgr_and_the_reduction_happen_on_the_device(fake_gpu, tmp_path, build):
     path = graphs.write(tmp_path, build)

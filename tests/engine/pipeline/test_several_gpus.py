@@ -29,6 +29,7 @@ def busy_shares(driver, work):
     return [driver.worked[device] / (driver.now - began) for device in (0, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("speeds", [[1, 1], [1, 2], [3, 1], [1, 1.4]])
 def test_unequal_devices_both_stay_busy_and_frames_stay_in_order(fake_gpu, shared, speeds):
     fake_gpu.speeds, frames = speeds, [picture(20, 20, seed=i) for i in range(200)]
@@ -54,6 +55,7 @@ def test_a_device_that_has_cooled_gets_its_share_back(fake_gpu, shared):
     assert min(shares) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["all", "1,0"])
 def test_rs_infer_on_several(fake_gpu, tmp_path, capsys, device):
     fake_gpu.speeds, frame = [1, 2], picture(5, 150)

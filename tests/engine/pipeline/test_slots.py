@@ -31,6 +31,7 @@ def frames(count, seed=0):
     return [picture(*random.integers(1, 90, 2), seed=i) for i in range(count)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("device_memory", [8 << 30, 1 << 20], ids=["pinned", "pool runs out"])
 def test_mixed_frames_come_out_right_and_in_order(fake_gpu, batch, device_memory):
@@ -159,6 +160,7 @@ def test_a_capture_that_another_thread_spoils_is_made_later(fake_gpu, pipeline):
     assert fake_gpu.calls["cuGraphInstantiate"] == SLOTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [

@@ -26,6 +26,7 @@ def model(tmp_path):
     return graphs.write(tmp_path, loud_on_white)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 255], ids=["floats", "bytes"])
 def test_under_auto_the_tile_is_run_again_in_fp32(fake_gpu, model, caplog, scale):
     frames = [f if scale == 255 else f / 255 for f in (GLINT, DIM, GLINT[::-1, ::-1], DIM)]

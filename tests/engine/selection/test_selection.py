@@ -41,6 +41,7 @@ def test_an_unknown_name_lists_the_choices():
         Engine("tiny", backend="gpu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("milliseconds", "winner"), [(1, "tensorrt"), (100, "fused")])
 def test_auto_races_the_backends_once(fake_gpu, fake_tensorrt, tmp_path, milliseconds, winner):
     model = graphs.write(tmp_path, graphs.small)

@@ -157,6 +157,7 @@ def test_a_makers_telemetry_is_kept_whole_or_written_beside(tmp_path, tag, suffi
     assert (beside, read(out).data) == (sent, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts", ".avi"])
 def test_a_truncated_file_gives_what_it_can_and_fails(tmp_path, suffix):
     frames = np.random.default_rng(0).integers(0, 255, (20, 16, 16, 3), np.uint8)

@@ -31,6 +31,8 @@ from support.videos import (
     write_video,
 )  # fmt: skip
 
+pytestmark = pytest.mark.slow
+
 SLOW_MODEL = """
 import time, rs_engine.backends.cpu as c
 run = c.CpuPlan.run

@@ -28,6 +28,8 @@ from rs_engine.video.viewport import Box, Viewport
 from support.links import until
 from support.videos import add_video, put, stream, write_video
 
+pytestmark = pytest.mark.slow
+
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 720}},
@@ -163,7 +165,6 @@ def test_preview_at_alone_serves_it(tmp_path, capsys):
     assert "preview at http://127.0.0.1:" in capsys.readouterr().out
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("screen", SCREENS)
 def test_it_shows_every_pixel_and_can_be_moved_paused_and_steered(browser, feed, screen):
     with visiting(browser, feed.url.geturl(), screen) as page:
@@ -202,7 +203,6 @@ def test_it_shows_every_pixel_and_can_be_moved_paused_and_steered(browser, feed,
         until(lambda: feed.viewport.region == FRAME)
 
 
-@pytest.mark.slow
 def test_a_frozen_source_or_server_is_marked_stale_and_it_recovers(browser, feed, monkeypatch):
     def is_stale_two_seconds_on():
         """By the page's clock, which is moved on so that a busy machine makes no difference."""
@@ -236,7 +236,6 @@ def test_a_frozen_source_or_server_is_marked_stale_and_it_recovers(browser, feed
             until(lambda: state(page) == "live" and row(page)[-1, 0] > 70, again.keep_fresh)
 
 
-@pytest.mark.slow
 def test_it_is_turned_and_stretched_as_a_player_would(browser, tmp_path):
     pixels, done = np.full((32, 48, 3), 60, np.uint8), threading.Event()
     pixels[:16, :24] = 220  # the upper left, which a quarter turn to the left takes to the bottom
@@ -262,7 +261,6 @@ def test_it_is_turned_and_stretched_as_a_player_would(browser, tmp_path):
         assert (quarters > 140).tolist() == [[False, False], [True, False]]
 
 
-@pytest.mark.slow
 def test_another_sites_page_can_neither_watch_nor_steer(browser, feed):
     class Blank(BaseHTTPRequestHandler):
         def do_GET(self):

@@ -17,6 +17,8 @@ from support.graphs import picture
 from support.links import free_port, until
 from support.videos import add_video, put, read, stream, with_tracks
 
+pytestmark = pytest.mark.slow
+
 PARAMETERS = {"x265-params": "log-level=none", "tune": "zerolatency", "crf": "5"}
 FRAMES = [picture(64, 64, seed=i) for i in range(8)]
 
@@ -94,7 +96,6 @@ def test_the_first_datagrams_are_not_lost_to_telling_their_kind(monkeypatch, kin
     assert errors[-1] < min(errors[:-1]) / 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sender", "by_sdp"),
     [
@@ -147,7 +148,6 @@ def test_bare_rtp_names_the_tracks_that_it_leaves_out(tmp_path, caplog):
     assert next(access_units(packets)).codec == "h264"
 
 
-@pytest.mark.slow
 def test_a_bitrate_is_a_ceiling_on_the_link(tmp_path):
     random, sizes = np.random.default_rng(0), np.zeros(50)
     with av.open(tmp_path / "in.mkv", "w") as container:

@@ -171,6 +171,7 @@ def test_segments_play_alone_and_hold_every_frame(tmp_path, suffix):
     assert read(segments[2]).times[0] == (2 if suffix == ".ts" else 0)
 
 
+@pytest.mark.slow
 def test_pipes_keep_every_frame_and_carry_nothing_else(tmp_path):
     source = with_tracks(tmp_path / "in.ts", telemetry=True)
     script = "from rs_engine.cli.stream import main; main()"

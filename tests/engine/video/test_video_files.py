@@ -44,6 +44,7 @@ def test_every_frame_and_packet_keeps_its_time(tmp_path, suffix, tracks):
     assert (after.audio, after.subtitle, after.data) == (before.audio, before.subtitle, before.data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["aphill_short.ts", "h264_klv.ts"])
 def test_real_telemetry(real_data, tmp_path, name):
     stream(real_data / "formats" / name, tmp_path / name, "--roi", "8,8,32,24")
@@ -58,6 +59,7 @@ def test_real_telemetry(real_data, tmp_path, name):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "matrix", "full_range"),
     [
@@ -168,6 +170,7 @@ def test_what_cannot_be_done_is_refused_up_front(tmp_path, name, arguments, caus
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_an_interrupt_leaves_a_file_that_plays(tmp_path):
     at_the_third_frame = (
         "import os, rs_engine.video.monitor as m; written = m.Monitor.written\n"

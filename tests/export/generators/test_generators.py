@@ -30,6 +30,8 @@ from rs_export.training.recipes import RECIPES
 from support.generators import small_generator
 from support.graphs import largest_difference, picture
 
+pytestmark = pytest.mark.slow
+
 
 def as_batch(image):
     return torch.tensor(image[None]).permute(0, 3, 1, 2)

@@ -35,6 +35,7 @@ def adversarial_stage(name, folder, hardware=CPU):
     return stage, inputs, truths
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
 def test_the_pixel_loss_falls(name):
     generator, recipe = small_generator(name), RECIPES[name]
@@ -47,6 +48,7 @@ def test_the_pixel_loss_falls(name):
     assert all(parameter.grad is not None for parameter in generator.parameters())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ADVERSARIAL)
 def test_every_term_reaches_the_generator_and_the_critic_learns(name, tmp_path):
     stage, inputs, truths = adversarial_stage(name, tmp_path)

@@ -15,6 +15,7 @@ from support.graphs import picture
 from support.rasters import write
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("held", [0, 10**9], ids=["from disk", "from memory"])
 def test_validation_ground_is_never_trained_on_and_nodata_never_shown(tmp_path, monkeypatch, held):
     monkeypatch.setattr(imagery, "_MOST_BYTES_HELD", held)

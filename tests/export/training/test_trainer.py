@@ -17,6 +17,8 @@ from rs_export.training.trainer import Trainer
 from support.commands import run
 from support.generators import small_generator, write_vgg19
 
+pytestmark = pytest.mark.slow
+
 FEW_SAMPLES = "import rs_export.training.samples as s; s.VALIDATION_SAMPLES = 4"
 KILLED_AT_STEP_5 = """
 import os, rs_export.training.trainer as t

@@ -99,8 +99,10 @@ def test_convolutions(tmp_path, capability):
     for launch, binary in distinct_launches(networks, capability)[1:]:
         assert binary.shared_bytes <= SHARED_BYTES[capability]
         code = dump(binary, "-sass", tmp_path)
-        # When it is short of registers, the assembler waits after every product.
-        assert code.count("MMA") > 2 * code.count("WARPGROUP.DEPBAR")
+        # When it is short of registers, the assembler waits after every product. The portable
+        # kernel waits after each tap, which in a first layer is two products.
+        products_a_wait = 2 if launch.variant.module == "conv_hopper" else 1.5
+        assert code.count("MMA") > products_a_wait * code.count("WARPGROUP.DEPBAR")
         assert binary.cubin[ELF_ABI_VERSION] < 8, "a driver before 580 would refuse it"
         assert_takes(binary, launch, tmp_path)
         if launch.variant.module == "conv_hopper":

@@ -12,6 +12,8 @@ from rs_engine.selection.loading import load_model
 from support import graphs
 from support.graphs import largest_difference, picture, reference
 
+pytestmark = pytest.mark.slow
+
 KERNELS = pytest.mark.parametrize("capability", [86, 90], ids=["portable", "hopper"])
 
 

@@ -23,6 +23,7 @@ def test_a_dense_block_runs_in_wide_passes_that_fit_shared_memory(tmp_path):
     assert sizes == [(64, 64), (32, 32), (128, 64), (32, 32), (64, 64), (128, 64)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", graphs.COVERED)
 def test_the_planes_of_a_launch_never_overlap(tmp_path, build):
     network = passes.optimise(lower(load_model(graphs.write(tmp_path, build))))

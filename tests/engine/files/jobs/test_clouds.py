@@ -27,6 +27,7 @@ def by_redness(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_a_mask_is_georeferenced_and_tells_nodata_from_clear_sky(source, by_redness, small_blocks):
     frame = FRAME.astype(np.uint16)[..., ::-1] * 40
     frame[..., 0], frame[:50, :60] = 5000, 0
@@ -50,6 +51,7 @@ def test_cloud_gan_gives_a_mask_of_the_inputs_size(shape):
     assert (mask.shape, mask.dtype, mask.max() <= 1) == (shape[:2], np.uint8, True)
 
 
+@pytest.mark.slow
 def test_a_cloud_model_passes_the_first_load_check_in_batches(
     by_redness, fake_gpu, checks_on_first_load
 ):

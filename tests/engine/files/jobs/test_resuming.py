@@ -94,6 +94,7 @@ def test_blocks_of_another_run_are_dropped(engine, source, small_blocks, change)
     assert files_in(source.parent) == ["in.tif", "out.tif", "whole.tif"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "cog", "blocks_left"),
     [(0.05, True, 6), (0.99, True, 0), (0.05, False, 6), (0.9, False, 2), (0.9999, False, 0)],

@@ -16,6 +16,7 @@ RASTERS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RASTERS)
 def test_a_raster_keeps_its_place_footprint_and_values(engine, real_data, tmp_path, name):
     source = real_data / "formats" / name

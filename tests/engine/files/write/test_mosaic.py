@@ -12,6 +12,7 @@ FRAME = picture(150, 200) * np.tri(150, 200, 100, dtype=np.uint8)[..., None]
 POINTS = [GroundControlPoint(y, x, 10 + x, 50 - y) for y, x in ((0, 0), (0, 9), (9, 0))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [{"nodata": 0}, {"crs": "EPSG:4326", "gcps": POINTS}, {}])
 def test_a_vrt_holds_what_a_geotiff_does(engine, source, kind):
     write(source, FRAME, **kind)
