@@ -67,9 +67,10 @@ def assert_synchronises_as_designed(variant):
     steps = "".join(STEPS[name] for name in re.findall("|".join(map(re.escape, STEPS)), ptx))
     refill = f"et{{{len(variant.parameters['sources'])}}}"
     stages, row = variant.constants["STAGES"], f"wm+d{refill}"
-    opening = f"p({refill}){{1,{stages}}}w({row}){{2}}"  # the first loads may stay a loop
-    # One worker's loops may be laid out after the other's.
-    whole = f"li{{{2 * stages + 1}}}fet+{opening}({row})*{opening}({row}){{2,4}}"
+    loads, rows = f"({refill}){{1,{stages}}}", f"w({row}){{2,}}"  # the loads may stay a loop
+    # One worker's loops may be laid out after the other's, or its first loads before them.
+    workers = f"(p{loads}{rows}p|p{refill}p{loads}{rows}){loads}{rows}"
+    whole = f"li{{{2 * stages + 1}}}fet+{workers}"
     assert re.fullmatch(whole, steps.replace("|", ""))
     assert steps.count("d") == 8
     assert "de" not in steps, "a stage is refilled while some warp may still be reading it"
