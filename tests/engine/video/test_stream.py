@@ -228,7 +228,8 @@ def test_the_old_recording_stays_until_there_is_a_new_frame(tmp_path, monkeypatc
 @pytest.mark.parametrize("name", ["SIGKILL", "SIGHUP"])
 def test_a_file_that_is_killed_plays_or_is_not_there(tmp_path, name):
     once_it_is_being_written = (
-        "import os, rs_engine.video.muxer as m; write = m.Muxer.write\n"
+        "import os, signal, rs_engine.video.muxer as m; write = m.Muxer.write\n"
+        "signal.signal(signal.SIGHUP, signal.SIG_DFL)\n"  # the suite may be under nohup
         f"m.Muxer.write = lambda *a: (write(*a), os.kill(os.getpid(), {getattr(signal, name):d}))"
     )
     source, out = write_video(tmp_path / "in.mp4", 400, height=16, width=16), tmp_path / "out.mp4"
