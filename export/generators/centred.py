@@ -19,13 +19,18 @@ class CentredConv(nn.Conv2d):
         nn.init.kaiming_normal_(self.weight)
 
     def filters(self) -> Tensor:
-        centred = self.weight - self.weight.mean((2, 3), keepdim=True)
+        centred = self._centred()
         rounded = centred.new_tensor(summing_to_zero(centred.detach().float().cpu().numpy()))
         return rounded + (centred - centred.detach())  # the gradient passes straight through
 
     def forward(self, image: Tensor) -> Tensor:
+        # Rounding passes through the host, which would stall a GPU at every step.
+        filters = self._centred() if self.training else self.filters()
         with full_precision(image):
-            return functional.conv2d(functional.pad(image, [1] * 4, "replicate"), self.filters())
+            return functional.conv2d(functional.pad(image, [1] * 4, "replicate"), filters)
+
+    def _centred(self) -> Tensor:
+        return self.weight - self.weight.mean((2, 3), keepdim=True)
 
     @torch.no_grad()
     def folded(self) -> nn.Conv2d:

@@ -43,11 +43,27 @@ class FirstLayer(nn.Module):
         return mixed
 
 
+class Outline(nn.Module):
+    """A narrow path at full and half size, which draws small clouds and the edges of large ones.
+
+    AlexNet's first layer has a stride of 4, and blurs both.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.down2 = normalised(nn.Conv2d(8, width, 4, stride=2, padding=1))
+        self.down4 = normalised(nn.Conv2d(width, 32, 4, stride=2, padding=1))
+        self.mix4 = normalised(conv(32, 32))
+        self.up2, self.mix2 = _doubling(32, width), normalised(conv(width, width))
+
+
 class CloudNet(CloudMasker):
+    """With no `outline` it is release 0.1's network."""
+
     signature = "fc6.0.weight"
     halo = 192
 
-    def __init__(self, classes: int = 1) -> None:
+    def __init__(self, classes: int = 1, outline: int = 16) -> None:
         super().__init__()
         self.classes = classes
         self.conv1 = FirstLayer(24, 32)
@@ -58,13 +74,16 @@ class CloudNet(CloudMasker):
         self.fc6 = normalised(conv(128, 128))
         self.fc7 = normalised(conv(128, 128, 1))
         self.up16, self.up8, self.up4 = _doubling(128, 128), _doubling(128, 64), _doubling(64, 32)
-        self.up1 = normalised(nn.ConvTranspose2d(32, 8, 4, stride=4))
+        self.outline = Outline(outline) if outline else None
+        self.up1 = (
+            _doubling(outline, 8) if outline else normalised(nn.ConvTranspose2d(32, 8, 4, stride=4))
+        )
         self.fine = conv(3, 8)
         self.score = conv(8, classes)
 
     @classmethod
     def shaped_like(cls, state: State) -> "CloudNet":
-        return cls(len(state["score.weight"]))
+        return cls(len(state["score.weight"]), len(state.get("outline.down2.0.weight", ())))
 
     @torch.no_grad()
     def set_classes(self, classes: int) -> None:
@@ -78,16 +97,23 @@ class CloudNet(CloudMasker):
         with full_precision(image):
             opponents = image.new_tensor(_OPPONENTS)[..., None, None]
             image = functional.conv2d((image * 6 + 0.25).log(), opponents)
-            quarter = self.conv1(image).relu()
+            coarse = self.conv1(image)
+        fine = self.fine(image)
+        if outline := self.outline:
+            half = outline.down2(fine.relu()).relu()
+            quarter = (coarse + outline.down4(half)).relu()
+            features = outline.mix4(self._in_context(quarter)).relu()
+            features = outline.mix2((outline.up2(features) + half).relu()).relu()
+        else:
+            features = self._in_context(coarse.relu())
+        result: Tensor = self.score((self.up1(features) + fine).relu())
+        return result
+
+    def _in_context(self, quarter: Tensor) -> Tensor:
+        """Down through AlexNet's layers, and back up to a quarter of the size."""
         eighth = self.conv2(_pooled(quarter)).relu()
         sixteenth = self.conv5(self.conv4(self.conv3(_pooled(eighth)).relu()).relu()).relu()
-        features = self.fc7(self.fc6(_pooled(sixteenth)).relu()).relu()
-        for up, skip in (
-            (self.up16, sixteenth),
-            (self.up8, eighth),
-            (self.up4, quarter),
-            (self.up1, self.fine(image)),
-        ):
-            features = (up(features) + skip).relu()
-        result: Tensor = self.score(features)
-        return result
+        features: Tensor = self.fc7(self.fc6(_pooled(sixteenth)).relu()).relu()
+        features = (self.up8((self.up16(features) + sixteenth).relu()) + eighth).relu()
+        features = (self.up4(features) + quarter).relu()
+        return features

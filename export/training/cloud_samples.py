@@ -1,6 +1,7 @@
 """Cloudy scenes as users see them: raw, stretched or burnt out, at many scales, and in grey."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,7 +15,8 @@ from rs_export.training.samples import Samples, turned
 MOST_ZOOM = 3.2  # either way
 
 _TONES = {"raw": 0.5, "stretched": 0.22, "true colour": 0.2, "grey": 0.08}
-_UNZOOMED_SHARE, _BLURRED_SHARE = 0.35, 0.12
+_UNZOOMED_SHARE, _BLURRED_SHARE, _CRUDE_SHARE, _OWN_STRETCH_SHARE = 0.3, 0.12, 0.2, 0.25
+_OTHER_GROUND_SHARE, _OPAQUE_OVER_GROUND = 0.8, 2.5
 _WHITE_OVER_GROUND = (1.6, 7.0)  # true colour puts white at a few times the ground's reflectance
 
 
@@ -54,7 +56,12 @@ class CloudSamples(Samples):
         patch = source.patch(side, random, validation=validation)
         if is_clear and tone == "true colour" and random.random() < 0.7:
             tone = "raw"  # such imagery mostly comes rendered already
-        image = self._resized(patch.pixels.astype(np.float32))
+        image = self._resized(patch.pixels.astype(np.float32), crude=random.random() < _CRUDE_SHARE)
+        if not is_clear and not validation and random.random() < _OTHER_GROUND_SHARE:
+            other = source.patch(self._side, random, validation=False)
+            image = _over_other_ground(image, patch.ground_level, other, random)
+        if random.random() < _OWN_STRETCH_SHARE:  # a chip that was cut out before it was stretched
+            patch = replace(patch, overview=image[::4, ::4].reshape(-1, 3))
         if tone != "raw" and random.random() < 0.7:
             # Deep imagery is stretched before it is rounded to 8 bits, so it shows no contours.
             image = cv2.GaussianBlur(image, (0, 0), 0.5) + random.uniform(0, 0.3) * (
@@ -68,9 +75,23 @@ class CloudSamples(Samples):
         image, truth = turned(pair, random)
         return image, truth
 
-    def _resized(self, picture: Pixels) -> Pixels:
-        how = cv2.INTER_AREA if len(picture) > self._side else cv2.INTER_CUBIC
+    def _resized(self, picture: Pixels, *, crude: bool = False) -> Pixels:
+        careful = cv2.INTER_AREA if len(picture) > self._side else cv2.INTER_CUBIC
+        how = cv2.INTER_LINEAR if crude else careful
         return cv2.resize(picture, (self._side, self._side), interpolation=how)
+
+
+def _over_other_ground(
+    image: Pixels, ground_level: float, other: Patch, random: np.random.Generator
+) -> Pixels:
+    """Adds the detail of `other`, if that is clear, so that no cloud is known by what is under it."""
+    if other.labels is None or other.labels.any():
+        return image
+    detail = other.pixels - other.pixels[::4, ::4].mean((0, 1), np.float32)
+    detail += random.normal(0, 1.5, 3).astype(np.float32)
+    opaque = _OPAQUE_OVER_GROUND * max(ground_level, 1)
+    through = ((opaque - image[..., 2:]) / (opaque - ground_level)).clip(0, 1)
+    return np.asarray((image + random.uniform(0.3, 1) * through * detail).clip(0, 255))
 
 
 def _toned(image: Pixels, tone: str, patch: Patch, random: np.random.Generator) -> Pixels:

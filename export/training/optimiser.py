@@ -1,52 +1,73 @@
 """The pixel stage's optimiser."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, optim
 
-_DECAY = 0.02
+_DECAY, _MOMENTUM = 0.02, 0.95
 _NARROWEST = 8  # a layer with fewer inputs or outputs is an image's way in or out
+_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # Muon's published quintic
+_ADAM_RMS = 0.2  # of an update
 
 
 class ConvMuon(optim.Optimizer):
     """Muon for the hidden convolutions, each taken as a matrix, and AdamW for all the rest.
 
-    Both take the same learning rate.
+    Both take the same learning rate. Kernels of one shape are updated as one batch: torch's own
+    Muon takes them singly, which is ten thousand launches a step for an RRDB.
     """
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         parameters = list(parameters)
         super().__init__(parameters, {"lr": 0.0})
-        self._kernels = [p for p in parameters if _is_hidden(p)]
-        for kernel in self._kernels:  # so that its matrix is a view of it
-            kernel.data = kernel.data.contiguous(memory_format=torch.channels_last)
-        self._matrices = [_as_matrix(kernel.detach()) for kernel in self._kernels]
+        self._alike: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        for kernel in filter(_is_hidden, parameters):
+            self._alike[kernel.shape].append(kernel)
         rest = [p for p in parameters if not _is_hidden(p)]
-        self._parts: dict[str, optim.Optimizer] = {
-            "muon": optim.Muon(self._matrices, weight_decay=_DECAY, adjust_lr_fn="match_rms_adamw"),
-            "adam": optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=_DECAY, fused=True),
-        }
+        self._adam = optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=_DECAY, fused=True)
 
+    @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
-            matrix.grad = None if kernel.grad is None else _as_matrix(kernel.grad)
-        for part in self._parts.values():
-            part.param_groups[0]["lr"] = self.param_groups[0]["lr"]
-            part.step()
+        rate = self._adam.param_groups[0]["lr"] = self.param_groups[0]["lr"]
+        for kernels in self._alike.values():
+            self._muon(kernels, rate)
+        self._adam.step()
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self._parts.items()}
+        return {"muon": super().state_dict(), "adam": self._adam.state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        for name, part in self._parts.items():
-            part.load_state_dict(state_dict[name])
+        super().load_state_dict(state_dict["muon"])
+        self._adam.load_state_dict(state_dict["adam"])
+
+    def _muon(self, kernels: list[Tensor], rate: float) -> None:
+        gradients = torch.stack(
+            [torch.zeros_like(k) if k.grad is None else k.grad for k in kernels]
+        )
+        gradients = gradients.movedim(2, 4).contiguous()  # channels last, as the kernels are
+        momenta = self.state[kernels[0]].setdefault("momenta", torch.zeros_like(gradients))
+        momenta.lerp_(gradients, 1 - _MOMENTUM)
+        matrices = gradients.lerp(momenta, _MOMENTUM).flatten(2)
+        updates = _orthogonalised(matrices).float().reshape(gradients.shape).movedim(4, 2)
+        size = rate * _ADAM_RMS * max(matrices.shape[1:]) ** 0.5
+        torch._foreach_mul_(kernels, 1 - rate * _DECAY)
+        torch._foreach_sub_(kernels, updates.unbind(), alpha=size)
 
 
 def _is_hidden(parameter: Tensor) -> bool:
     return parameter.ndim == 4 and min(parameter.shape[:2]) >= _NARROWEST
 
 
-def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).flatten(1)
+def _orthogonalised(matrices: Tensor) -> Tensor:
+    """Each matrix with its singular values brought near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return _orthogonalised(matrices.mT).mT
+    a, b, c = _NEWTON_SCHULZ
+    x = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)).bfloat16()
+    for _ in range(_ITERATIONS):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), x, beta=a)
+    return x

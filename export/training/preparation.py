@@ -142,7 +142,7 @@ def _generator(settings: Settings, recipe: Recipe) -> Generator:
     if weights := settings.weights:
         trained = _trained(weights)
         if type(trained) is type(generator):
-            generator = trained.requires_grad_().train()
+            generator = trained.requires_grad_()
         elif isinstance(trained, Compact):
             graft(trained, generator)
         else:
@@ -155,7 +155,7 @@ def _generator(settings: Settings, recipe: Recipe) -> Generator:
         if not isinstance(generator, EdgeNet):
             raise InputError("--fusion-weight is for edge_gan")
         generator.fusion_weight.fill_(settings.fusion_weight)
-    return generator
+    return generator.train()
 
 
 def _trained(name: str) -> Generator:

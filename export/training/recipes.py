@@ -45,7 +45,7 @@ class Recipe:
 
 
 _MSE, _MASK = {"mse": 1.0}, {"cross_entropy": 1.0, "overlap": 1.0}
-_STEADY = {"shift": 0.02}
+_STEADY = {"shift": 0.05}
 _FAITHFUL = {"log_mse": 1.0} | _STEADY
 _SRGAN = {"perceptual": 6e-3, "adversarial": 1e-3}
 

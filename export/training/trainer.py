@@ -210,6 +210,6 @@ class Trainer:
 
 @torch.no_grad()
 def _move(network: Generator, towards: State, share: float) -> None:
-    for name, tensor in network.state_dict().items():
-        if tensor.is_floating_point():
-            tensor.lerp_(towards[name].to(tensor.device), share)
+    floats = {name: x for name, x in network.state_dict().items() if x.is_floating_point()}
+    ends = [towards[name].to(x.device) for name, x in floats.items()]
+    torch._foreach_lerp_(list(floats.values()), ends, share)
