@@ -42,7 +42,7 @@ class CloudMasker(Generator):
     scale = 1
     size_multiple = 32
     # From the layers' geometry: a measured halo would be 0 on any picture with no cloud in it.
-    halo: ClassVar[int]
+    halo: int
     classes: int = 1
 
     def logits(self, image: Tensor) -> Tensor:

@@ -61,11 +61,10 @@ class CloudNet(CloudMasker):
     """With no `outline` it is release 0.1's network."""
 
     signature = "fc6.0.weight"
-    halo = 192
 
     def __init__(self, classes: int = 1, outline: int = 16) -> None:
         super().__init__()
-        self.classes = classes
+        self.classes, self.halo = classes, 224 if outline else 192
         self.conv1 = FirstLayer(24, 32)
         self.conv2 = normalised(conv(32, 64, 5))
         self.conv3 = normalised(conv(64, 128))
