@@ -43,6 +43,9 @@ def export_command(
         bool | None,
         Option(help="Whether it takes reflectance: by default, if it has more than RGB."),
     ] = None,
+    overlap: Annotated[
+        float | None, Option(help="The share by which a cloud model's fixed windows overlap: 0.2.")
+    ] = None,
     everything: Annotated[bool, Option("--all", help="Export every trained model.")] = False,
     listing: Annotated[bool, Option("--list", help="List the models.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace an existing file.")] = False,
@@ -64,6 +67,7 @@ def export_command(
         "std": console.numbers("--std", std, float),
         "classes": classes and classes.lower().split(","),
         "reflectance": reflectance,
+        "overlap": overlap,
     }
     stated = {name: value for name, value in stated.items() if value is not None}
     is_onnx = bool(weights and weights.suffix.lower() == ".onnx")

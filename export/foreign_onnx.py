@@ -12,7 +12,7 @@ import onnx_ir as ir
 from rs_engine.backends.cpu import cpu_library
 from rs_engine.errors import BackendError, InputError, ModelError
 from rs_engine.graph.footprint import with_footprint
-from rs_engine.graph.info import METADATA_KEY, ModelInfo
+from rs_engine.graph.info import METADATA_KEY, MOST_OVERLAP, ModelInfo
 from rs_engine.graph.nodes import Writer
 from rs_engine.models.files import parse
 from rs_engine.models.model import Model, digest
@@ -23,6 +23,7 @@ from rs_engine.selection import probe
 from rs_engine.system.atomic import atomic_path
 
 _CLOUD_HALO = 64  # it cannot be measured on a picture with no cloud in it
+_OVERLAP = 0.2  # of a fixed window
 _TRIAL_SIDE = 64
 _UNIT = (0.0, 1.0)
 
@@ -37,6 +38,7 @@ class Stated:
     std: Sequence[float] | None = None
     classes: Sequence[str] = ()  # of a cloud model's outputs, in order
     reflectance: bool | None = None  # by default, if it takes bands beyond the colours
+    overlap: float | None = None  # the share of a cloud model's fixed window that the next has too
 
 
 def adopt(source: Path, stated: Stated, path: Path) -> ModelInfo:
@@ -46,6 +48,8 @@ def adopt(source: Path, stated: Stated, path: Path) -> ModelInfo:
         raise ModelError(f"{source} is already described: start from its maker's file")
     info, names = probe.declared(proto), [common_name(name) for name in stated.bands]
     _check(stated, names, info.bands)
+    if stated.overlap is not None and not (stated.classes and info.fixed_size):
+        raise InputError("--overlap is for a cloud model that takes one size only")
     model = Model(proto, info)
     is_rgb = sorted(names) == sorted(COLOUR_NAMES)
     order = [COLOUR_NAMES.index(name) for name in names] if is_rgb else [*range(info.bands)]
@@ -73,6 +77,8 @@ def _check(stated: Stated, names: Sequence[str], bands: int) -> None:
         raise InputError("each value of --std is above 0")
     if (ends := stated.value_range) and not (len(ends) == 2 and ends[0] < ends[1]):
         raise InputError("a range is the value of black, then the higher one of white")
+    if stated.overlap is not None and not 0 < stated.overlap <= MOST_OVERLAP:
+        raise InputError(f"--overlap is a share of the window, above 0 and up to {MOST_OVERLAP}")
     if stated.classes and not any("cloud" in c and "shadow" not in c for c in stated.classes):
         raise InputError("--classes names each output, and one is cloud: clear,cloud,shadow")
 
@@ -117,13 +123,15 @@ def _cloud_model(model: Model, stated: Stated, order: list[int]) -> Model:
     squash = None if are_chances else "Softmax" if scores.shape[-1] > 1 else "Sigmoid"
     model = model.changed(partial(_to_chances, info, squash, picks))
     multiple = 1 if info.fixed_size else _size_multiple(model.proto, info)
-    halo = min(_CLOUD_HALO, min(info.fixed_size) // 4) if info.fixed_size else _CLOUD_HALO
+    overlap = (stated.overlap or _OVERLAP) if info.fixed_size else 0
+    halo = int(min(info.fixed_size) * overlap / 2) if info.fixed_size else _CLOUD_HALO
     info = replace(
         info,
         task="clouds",
         output_bands=len(picks),
         halo=round_up(halo, multiple),
         size_multiple=multiple,
+        window_overlap=overlap,
     )
     return Model(model.proto, with_footprint(model.proto, info))
 

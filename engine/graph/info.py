@@ -9,8 +9,9 @@ from rs_engine.errors import ModelError
 
 METADATA_KEY = "rs_engine"
 FORMAT_VERSION = 1
+MOST_OVERLAP = 0.5
 # Left out where unused, so that earlier releases still read those files.
-_OPTIONAL_FIELDS = ("band_names", "takes_reflectance")
+_OPTIONAL_FIELDS = ("band_names", "takes_reflectance", "window_overlap")
 
 Task: TypeAlias = Literal["upscale", "clouds"]
 
@@ -35,6 +36,8 @@ class ModelInfo:
     provenance: dict[str, str] = field(default_factory=dict)
     band_names: tuple[str, ...] = ()  # of a model that takes more than red, green and blue
     takes_reflectance: bool = False  # from 0 to 1, and not a scene's own range
+    # Of a fixed size: the share by which neighbours overlap, in a grid that never moves.
+    window_overlap: float = 0
 
     def to_json(self) -> str:
         fields = {k: v for k, v in asdict(self).items() if v or k not in _OPTIONAL_FIELDS}
@@ -60,6 +63,8 @@ class ModelInfo:
             )
             if not all(isinstance(count, int) and count > 0 for count in counts):
                 raise ValueError("a count is not a positive whole number")
+            if not 0 <= info.window_overlap <= MOST_OVERLAP:
+                raise ValueError("its windows' overlap is out of range")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise ModelError(
                 f"the model's metadata is damaged ({error}): export it again"

@@ -198,8 +198,10 @@ class Pipeline:
         height, width, bands = source.shape
         tiles, scale = tiling.grid(height, width, self.largest, self.info, region), self.info.scale
         below, right = tiles[-1][0].read.stop - height, tiles[-1][1].read.stop - width
-        if below > 0 or right > 0:
-            source = np.pad(source, [(0, max(0, below)), (0, max(0, right)), (0, 0)], mode="edge")
+        above, left = (max(0, -span.read.start) for span in tiles[0])
+        if max(above, below, left, right) > 0:
+            margins = [(above, max(0, below)), (left, max(0, right)), (0, 0)]
+            source = np.pad(source, margins, "symmetric" if self.info.window_overlap else "edge")
         if bands != self.info.bands:
             source = np.broadcast_to(source, (*source.shape[:2], self.info.bands))
         for rows, columns in tiles:
@@ -210,7 +212,7 @@ class Pipeline:
                 rows = tiling.narrowed(rows, wanted, self.info)
                 columns = tiling.narrowed(columns, wanted.T, self.info)
             yield Tile(
-                source[rows.read, columns.read],
+                source[rows.read_after(above), columns.read_after(left)],
                 result[rows.target(scale, region[0].start), columns.target(scale, region[1].start)],
                 (rows.crop(scale), columns.crop(scale)),
             )

@@ -26,6 +26,10 @@ class Span(NamedTuple):
         """Where they lie in the tile's own output."""
         return self.target(scale, self.read.start)
 
+    def read_after(self, margin: int) -> slice:
+        """The pixels to read, in a frame that has been given a margin before them."""
+        return slice(self.read.start + margin, self.read.stop + margin)
+
     def from_origin(self) -> "Span":
         """The same, counted from the first pixel read."""
         return Span(slice(0, self.read.stop - self.read.start), self.crop(1))
@@ -55,8 +59,36 @@ def grid(
 ) -> list[tuple[Span, Span]]:
     """The rows and columns of each tile that a region of a frame needs."""
     axes = zip(region, (height, width), largest[1:], strict=True)
-    rows, columns = (_spans_of(*axis, info) for axis in axes)
+    along = _windows_of if info.window_overlap else _spans_of
+    rows, columns = (along(*axis, info) for axis in axes)
     return list(product(rows, columns))
+
+
+def context(info: ModelInfo) -> tuple[int, int]:
+    """The halo and the multiple with which part of a frame comes out as it would in the whole."""
+    if info.window_overlap and info.fixed_size:
+        return max(info.fixed_size), lcm(*(_stride(side, info) for side in info.fixed_size))
+    return info.halo, info.size_multiple
+
+
+def _windows_of(keep: slice, _: int, window: int, info: ModelInfo) -> list[Span]:
+    """Such a model may look at all of its window, so the windows must not move with the region.
+
+    The first starts one overlap before the frame, and neighbours part in the middle of theirs.
+    """
+    stride, before = _stride(window, info), int(window * info.window_overlap)
+    lead = before - (window - stride) // 2  # of the first window's kept pixels
+    return [
+        Span(
+            slice(at - before, at - before + window),
+            slice(max(at - lead, keep.start), min(at - lead + stride, keep.stop)),
+        )
+        for at in range((keep.start + lead) // stride * stride, keep.stop + lead, stride)
+    ]
+
+
+def _stride(window: int, info: ModelInfo) -> int:
+    return max(1, int(window * (1 - info.window_overlap)))
 
 
 def _spans_of(keep: slice, length: int, tile: int, info: ModelInfo) -> list[Span]:

@@ -60,12 +60,32 @@ def test_a_cloud_model_gets_its_bands_by_name_and_in_reflectance(tmp_path):
     assert np.array_equal(mask[..., 0], expected == 1)
 
 
+def above_the_windows_mean(g):
+    difference = g.op("Sub", "x", g.op("GlobalAveragePool", "x"))
+    return g.op("Conv", difference, g.constant(np.reshape([400, 0, 0], (1, 3, 1, 1))))
+
+
+def test_a_fixed_window_lies_on_one_grid_whatever_is_asked_for(tmp_path):
+    stated = Stated(classes=["cloud"], overlap=0.25)
+    masker = adopted(tmp_path, above_the_windows_mean, stated, shape=(1, 3, 32, 32))
+    scene = picture(150, 170)
+    mirrored = np.pad(scene[..., 0], (8, 40), "symmetric")
+    means = np.lib.stride_tricks.sliding_window_view(mirrored, (32, 32))[::24, ::24].mean((2, 3))
+    margin = scene[..., 0] - means.repeat(24, 0).repeat(24, 1)[4:154, 4:174]
+    source, plain = write(tmp_path / "in.tif", scene), np.abs(margin) > 0.05
+    mask = upscaled_pixels(masker, source)[..., 0]
+    assert np.array_equal(mask[plain], (margin > 0)[plain])
+    part = upscaled_pixels(masker, source, window=(97, 83, 50, 67))[..., 0]
+    assert np.array_equal(part, mask[83:, 97:147])
+
+
 @pytest.mark.parametrize(
     ("stated", "cause"),
     [
         (Stated(mean=[1, 2]), "--mean has 2"),
         (Stated(classes=["clear", "cloud"]), "has 3 outputs"),
         (Stated(classes=["a", "b", "c"]), "one is cloud"),
+        (Stated(overlap=0.2), "is for a cloud model"),
     ],
 )
 def test_a_statement_that_does_not_fit_is_refused(tmp_path, stated, cause):

@@ -9,6 +9,7 @@ from rs_engine.files.jobs.patch import Patch, filled
 from rs_engine.files.write.contract import Picture
 from rs_engine.pictures import clouds
 from rs_engine.pictures.values import ValueRange
+from rs_engine.pipeline import tiling
 from rs_engine.pipeline.pending import Pending
 from rs_engine.pipeline.pipeline import Pipeline, Progress
 from rs_engine.pixels import Pixels
@@ -26,11 +27,11 @@ class Masker:
 
     @property
     def margin(self) -> int:
-        return self.pipeline.info.halo
+        return tiling.context(self.pipeline.info)[0]
 
     @property
     def multiple(self) -> int:
-        return self.pipeline.info.size_multiple
+        return tiling.context(self.pipeline.info)[1]
 
     def normalised(self, patch: Patch) -> Pixels:
         return self.value_range.select(self.bands).normalise(filled(patch.area.bands(self.bands)))
