@@ -88,5 +88,12 @@ def full_precision(like: Tensor) -> AbstractContextManager[object]:
     )
 
 
+def in_autocast_type(features: Tensor) -> Tensor:
+    """So that the sums and concatenations which follow do not stay in FP32."""
+    device = features.device.type
+    is_on = torch.is_autocast_enabled(device)
+    return features.to(torch.get_autocast_dtype(device)) if is_on else features
+
+
 def count_keys(state: State, pattern: str) -> int:
     return sum(re.fullmatch(pattern, key) is not None for key in state)

@@ -6,7 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rs_export.generators.base import Generator, State, conv, count_keys, enlarged, leaky
+from rs_export.generators.base import (
+    Generator,
+    State,
+    conv,
+    count_keys,
+    enlarged,
+    full_precision,
+    in_autocast_type,
+    leaky,
+)
 
 PUBLISHED_SCALE, OUR_SCALE = 0.2, 0.1  # of the residuals
 
@@ -80,9 +89,13 @@ class Rrdb(Generator):
     def forward(self, image: Tensor) -> Tensor:
         if self.size_multiple > 1:
             image = functional.pixel_unshuffle(image, self.size_multiple)
-        features = self.conv_first(image)
-        features = features + self.conv_body(self.body(features))
-        for layer in map(self.get_submodule, self._doublings):
-            features = leaky(layer(enlarged(features, 2)))
-        result: Tensor = self.conv_last(leaky(self.conv_hr(features)))
+        # BF16 rounds 255ths all one way, and a network that learnt to undo that would move means.
+        with full_precision(image):
+            features = self.conv_first(image)
+        refined = self.conv_body(self.body(in_autocast_type(features)))
+        with full_precision(image):
+            features = features + refined
+            for layer in map(self.get_submodule, self._doublings):
+                features = leaky(layer(enlarged(features, 2)))
+            result: Tensor = self.conv_last(leaky(self.conv_hr(features)))
         return result
