@@ -112,7 +112,7 @@ class CloudNet(CloudMasker):
         """Down through AlexNet's layers, and back up to a quarter of the size."""
         eighth = self.conv2(_pooled(quarter)).relu()
         sixteenth = self.conv5(self.conv4(self.conv3(_pooled(eighth)).relu()).relu()).relu()
-        features: Tensor = self.fc7(self.fc6(_pooled(sixteenth)).relu()).relu()
+        features = self.fc7(self.fc6(_pooled(sixteenth)).relu()).relu()
         features = (self.up8((self.up16(features) + sixteenth).relu()) + eighth).relu()
-        features = (self.up4(features) + quarter).relu()
-        return features
+        joined: Tensor = self.up4(features) + quarter
+        return joined.relu()

@@ -55,7 +55,7 @@ def train(
         float, Option(min=0, max=0.9, help="The share of patches that come from it.")
     ] = DEFAULT_CLEAR_SHARE,
     features: Annotated[
-        str, Option(help="For the perceptual loss: vgg19, vgg16, resnet18 or a file of one.")
+        str, Option(help="For the perceptual loss: vgg19, vgg16, resnet18, dinov2 or a file.")
     ] = DEFAULT_FEATURES,
     plain_gan: Annotated[
         bool, Option("--plain-gan", help="Cross-entropy in place of the Wasserstein loss.")

@@ -84,7 +84,7 @@ class CloudSamples(Samples):
 def _over_other_ground(
     image: Pixels, ground_level: float, other: Patch, random: np.random.Generator
 ) -> Pixels:
-    """Adds the detail of `other`, if that is clear, so that no cloud is known by what is under it."""
+    """Adds the detail of `other`, if it is clear, so that no cloud is known by its ground."""
     if other.labels is None or other.labels.any():
         return image
     detail = other.pixels - other.pixels[::4, ::4].mean((0, 1), np.float32)

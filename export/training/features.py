@@ -1,4 +1,4 @@
-"""The ImageNet network whose features the perceptual loss compares."""
+"""The network whose features the perceptual loss, or a judge of it, compares."""
 
 import os
 from pathlib import Path
@@ -10,11 +10,13 @@ from torch.nn import functional
 from rs_engine.errors import ModelError, reported_as
 from rs_export.checkpoints import read_tensors
 from rs_export.generators.base import State
+from rs_export.training.dinov2 import patch_tokens
 
 _ON_THE_HUB = {
     "vgg19": "timm/vgg19.tv_in1k",
     "vgg16": "timm/vgg16.tv_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
+    "dinov2": "facebook/dinov2-small",
 }
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # As torchvision numbers their layers, up to the third stage's last ReLU.
@@ -23,22 +25,24 @@ _DEEPEST = {
     "vgg19": "features.34.weight",
     "vgg16": "features.26.weight",
     "resnet18": "layer4.1.conv2.weight",
+    "dinov2": "encoder.layer.0.layer_scale2.lambda1",
 }
+_UNUSED = ("layer3.", "layer4.", "fc.", "classifier.", "pre_logits.", "head.")
 
 
 class Features:
-    """A feature network: vgg19, vgg16, resnet18, or a file of one under torchvision's names."""
+    """A feature network: vgg19, vgg16, resnet18, dinov2, or a file of one as it is published."""
 
     def __init__(self, source: str, device: torch.device) -> None:
         state, _ = read_tensors(_fetch(source) if source in _ON_THE_HUB else Path(source))
         self.name = next((name for name, key in _DEEPEST.items() if key in state), "")
         if not self.name or "layer1.2.bn1.bias" in state:
-            raise ModelError(f"{source} holds neither VGG-19 nor ResNet-18 nor VGG-16")
-        self._run = self._vgg if self.name in _VGG_STAGES else self._resnet18
+            raise ModelError(f"{source} holds neither VGG-19 nor ResNet-18 nor VGG-16 nor DINOv2")
+        self._run = {"resnet18": self._resnet18, "dinov2": self._dinov2}.get(self.name, self._vgg)
         self._state: State = {
             name: tensor.to(device, torch.float32)
             for name, tensor in state.items()
-            if name.startswith(("features.", "conv1.", "bn1.", "layer1.", "layer2."))
+            if not name.startswith(_UNUSED)
         }
         self._mean, self._deviation = torch.tensor([_MEAN, _DEVIATION], device=device)[
             ..., None, None
@@ -58,6 +62,9 @@ class Features:
             for layer in layers:
                 x = self._convolve(x, f"features.{layer}").relu()
         return x
+
+    def _dinov2(self, x: Tensor) -> Tensor:
+        return patch_tokens(self._state, x)
 
     def _resnet18(self, x: Tensor) -> Tensor:
         """Up to the end of its second stage."""
