@@ -51,7 +51,7 @@ _SRGAN = {"perceptual": 6e-3, "adversarial": 1e-3}
 
 RECIPES = {
     "rrdb_wgan": Recipe(
-        Rrdb, _FAITHFUL, rate=5e-4, steps=20_000, batch=16, patch=32,
+        Rrdb, {"log_mse": 1.0, "shift": 0.2}, rate=5e-4, steps=20_000, batch=16, patch=32,
         adversary=Adversary(
             srgan_critic, Wasserstein(clip=0.01), {"perceptual": 1, "adversarial": 1e-3},
             rate=1e-4, optimiser=optim.RMSprop,
