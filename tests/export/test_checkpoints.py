@@ -7,7 +7,8 @@ from safetensors.torch import load_file, save_file
 
 from rs_engine import Engine, ModelError
 from rs_export.catalogue import CATALOGUE
-from rs_export.checkpoints import load_generator
+from rs_export.checkpoints import load_generator, save_generator
+from rs_export.generators.cloud import CloudNet
 from rs_export.onnx_export import export
 from support import published
 
@@ -114,3 +115,12 @@ def test_a_span_checkpoint_is_exported_and_runs(tmp_path):
     with torch.no_grad():
         expected = network(IMAGE)[0].permute(1, 2, 0).clamp(0, 1)
     torch.testing.assert_close(torch.from_numpy(result), expected, atol=1e-4, rtol=0)
+
+
+def test_a_cloud_checkpoint_of_the_first_release_keeps_its_own_network(tmp_path):
+    first = CloudNet(outline=0).eval()
+    assert sum(tensor.numel() for tensor in first.state_dict().values()) == 1_028_987
+    save_generator(first, tmp_path / "old.safetensors", {})
+    loaded, image = load_generator(tmp_path / "old.safetensors"), torch.rand(1, 3, 32, 32)
+    assert (loaded.outline, loaded.classes, loaded.halo) == (None, 1, 192)
+    assert (loaded(image) - first(image)).abs().max() < 1e-3

@@ -8,8 +8,8 @@ from rs_engine import InputError
 from rs_engine.files.read.labels import labelled_images, read_labels
 from rs_engine.pictures.metrics import psnr
 from rs_export.training import degradation, imagery
-from rs_export.training.cloud_samples import CloudSamples
-from rs_export.training.imagery import Imagery
+from rs_export.training.cloud_samples import CloudSamples, _over_other_ground
+from rs_export.training.imagery import Imagery, Patch
 from rs_export.training.samples import UpscaleSamples
 from support.graphs import picture
 from support.rasters import write
@@ -86,6 +86,18 @@ def test_a_mask_turns_and_zooms_with_its_image(tmp_path):
         assert image.shape == (3, 64, 64)
         assert (bright == (mask[0] > 0)).float().mean() > 0.95
         assert ((mask[0] > 0) != (mask[1] > 0)).float().mean() > 0.98
+
+
+def test_other_ground_shows_through_all_but_thick_cloud():
+    random, image = np.random.default_rng(0), np.full((16, 16, 3), 40, np.float32)
+    image[:8] = 200
+    ground = random.integers(20, 60, image.shape, np.uint8)
+    clear = Patch(ground, np.zeros((16, 16), np.uint8), ground, 40)
+    mixed = _over_other_ground(image, 40, clear, random)
+    assert np.array_equal(mixed[:8], image[:8])
+    assert np.corrcoef(mixed[8:, :, 0].ravel(), ground[8:, :, 0].ravel())[0, 1] > 0.99
+    clear.labels[3, 3] = 1  # its cloud would come without its label
+    assert np.array_equal(_over_other_ground(image, 40, clear, random), image)
 
 
 @pytest.mark.parametrize(
