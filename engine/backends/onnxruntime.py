@@ -1,7 +1,7 @@
 """ONNX Runtime's sessions, and the cpu backend where OpenVINO is missing."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from rs_engine.errors import BackendError, reported_as
 from rs_engine.pixels import Pixels
@@ -32,7 +32,11 @@ def open_session(graph: bytes, provider: str, settings: dict[str, object] | None
 
 
 class OnnxRuntimeGraph:
-    def __init__(self, graph: bytes, *, bf16: bool = False) -> None:
+    gains_from_one_shape: ClassVar[bool] = False
+
+    def __init__(
+        self, graph: bytes, *, bf16: bool = False, shape: tuple[int, ...] | None = None
+    ) -> None:
         self._session = open_session(graph, CPU_PROVIDER)
 
     @staticmethod

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
 from rs_engine.errors import BackendError, reported_as
 from rs_engine.pixels import Pixels
@@ -15,7 +15,12 @@ def _core() -> Any:
 
 
 class OpenVinoGraph:
-    def __init__(self, graph: bytes, *, bf16: bool = False) -> None:
+    # Only then does it drop the transposes round its own layout.
+    gains_from_one_shape: ClassVar[bool] = True
+
+    def __init__(
+        self, graph: bytes, *, bf16: bool = False, shape: tuple[int, ...] | None = None
+    ) -> None:
         settings = {
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
             "PERFORMANCE_HINT": "LATENCY",
@@ -23,7 +28,10 @@ class OpenVinoGraph:
             "INFERENCE_NUM_THREADS": libraries.stated_threads() or 0,
         }
         with reported_as(BackendError, "OpenVINO cannot load the model"):
-            self._compiled = _core().compile_model(_core().read_model(graph), "CPU", settings)
+            model = _core().read_model(graph)
+            if shape:
+                model.reshape(list(shape))
+            self._compiled = _core().compile_model(model, "CPU", settings)
         self._request = self._compiled.create_infer_request()
 
     @staticmethod

@@ -28,6 +28,13 @@ def cells(large: Pixels, scale: int) -> Pixels:
     return large.reshape(height // scale, scale, width // scale, scale, bands)
 
 
+def shuffle_into(large: Pixels, blocks: Pixels) -> None:
+    """A pixel shuffle: each pixel of `blocks` holds its square of `large`, row by row."""
+    height, scale = len(blocks), len(large) // len(blocks)
+    run = f"V{blocks[0, 0].nbytes // scale}"  # one row of a square, copied as a whole
+    large.reshape(height, scale, -1).view(run)[:] = blocks.view(run).transpose(0, 2, 1)
+
+
 def strips(height: int, row_values: int) -> Iterator[slice]:
     """Rows to work on together, so that no step makes a full-size temporary."""
     step = max(1, _STRIP_VALUES // row_values)

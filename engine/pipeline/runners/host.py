@@ -23,7 +23,8 @@ from rs_engine.pixels import DType, Pixels
 
 class HostRunner:
     device_name = "the CPU"
-    depth = starts_to_warm = 1
+    depth = 1
+    starts_to_warm = 2  # a shape is compiled when it comes a second time
 
     def __init__(self, plan: HostPlan, info: ModelInfo) -> None:
         self.precision, self._info = plan.precision, info
