@@ -19,7 +19,7 @@ from rs_engine.config import DEFAULT_MODEL, EngineConfig, FileOptions
 from rs_engine.cuda.arrays import is_on_gpu
 from rs_engine.errors import BackendError, InputError
 from rs_engine.files.jobs.requests import Models, OpenModel
-from rs_engine.models.conventions import with_conventions, with_pixel_format
+from rs_engine.models.conventions import with_pixel_format
 from rs_engine.pictures.clouds import as_mask
 from rs_engine.pipeline.frames import Roi, check_frame, check_out, region_of, size_of
 from rs_engine.pipeline.gpu_frames import start_on_gpu
@@ -29,7 +29,7 @@ from rs_engine.pipeline.stats import Meter, Stats
 from rs_engine.pipeline.submission import Queue, Submitted
 from rs_engine.pipeline.yuv_frames import start_yuv
 from rs_engine.pixels import Pixels
-from rs_engine.selection.loading import load_model
+from rs_engine.selection.loading import as_configured, load_model
 from rs_engine.selection.opening import open_pipeline
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Engine:
         given = model if isinstance(model, EngineConfig) else EngineConfig(model)
         self.config = config = replace(given, **settings)
         source = load_model(config.model, config.precision)
-        loaded = with_conventions(source, bgr=config.bgr, output_scale=config.output_scale)
+        loaded = as_configured(source, config)
         # A 4:2:0 pipeline's pixels are squares of two by two of the caller's.
         unit = 1 if config.pixel_format == "rgb" else 2
         self.backend, self.pipeline = open_pipeline(

@@ -45,15 +45,21 @@ def dilated(mask: Pixels) -> Pixels:
     return wider
 
 
-def avoid(nodata: float | None, pixels: Pixels) -> None:
+def avoid(nodata: float | None, pixels: Pixels, where: Pixels | None = None) -> None:
     """Moves pixels off the nodata value by the least step, so that none is lost by chance."""
     if nodata is None or not np.isfinite(nodata):
         return
     if pixels.dtype.kind != "f":
-        if (limits := np.iinfo(pixels.dtype)).min <= nodata <= limits.max:
-            pixels[pixels == int(nodata)] = int(nodata) + (1 if nodata < limits.max else -1)
-        return
-    # GDAL takes a float within a few rounding steps of nodata for nodata.
-    near = float(max(1e-6 * abs(nodata), np.finfo(pixels.dtype).tiny))
-    low, high = np.float64(nodata - near), np.float64(nodata + near)
-    pixels[(pixels > low) & (pixels < high)] = nodata + (-near if nodata > 0 else near)
+        if not (limits := np.iinfo(pixels.dtype)).min <= nodata <= limits.max:
+            return
+        lost = pixels == int(nodata)
+        moved: float = int(nodata) + (1 if nodata < limits.max else -1)
+    else:
+        # GDAL takes a float within a few rounding steps of nodata for nodata.
+        near = float(max(1e-6 * abs(nodata), np.finfo(pixels.dtype).tiny))
+        lost = (pixels > np.float64(nodata - near)) & (pixels < np.float64(nodata + near))
+        moved = nodata + (-near if nodata > 0 else near)
+    if where is not None:
+        lost &= where
+    if lost.any():
+        pixels[lost] = moved

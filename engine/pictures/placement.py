@@ -1,11 +1,17 @@
 """Where an output's pixels lie on its input's, and the values that they take from them."""
 
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from operator import iadd
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rs_engine.pictures.resample import strips
-from rs_engine.pixels import Pixels
+from rs_engine.pixels import DType, Pixels
+
+_RUN_VALUES = 24
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,19 @@ class Placement:
     def paste(self, large: Pixels, small: Pixels, where: Pixels) -> None:
         """Copies `nearest(small)` into `large` where the input's `where` is true."""
         rows, columns = self.under(*small.shape[:2])
-        touched = where.any(axis=(1, 2))[rows]
-        wide, chosen = (x.take(columns, 1) for x in (small, np.broadcast_to(where, small.shape)))
-        for part in strips(len(rows), large[0].size):
-            if touched[part].any():
-                np.copyto(large[part], wide[rows[part]], where=chosen[rows[part]])
+        if where.shape[2] < small.shape[2]:  # whole pixels, which move as one value
+            whole = f"V{small[0, 0].nbytes}"
+            large, small = large.view(whole), np.ascontiguousarray(small).view(whole)
+        touched = np.logical_or.reduce(np.moveaxis(where, 2, 0))
+        for part in strips(len(rows), large[0].nbytes):
+            down = slice(rows[part.start], rows[part.stop - 1] + 1)
+            if len(found := np.flatnonzero(touched[down].any(axis=0))):
+                across = slice(*columns.searchsorted([found[0], found[-1] + 1]))
+                values, chosen = (
+                    x[down].take(columns[across], 1).take(rows[part] - down.start, 0)
+                    for x in (small, where)
+                )
+                np.copyto(large[part, across], values, where=chosen)
 
     def averaged(self, fine: Pixels, scale: int) -> Pixels:
         """From the input enlarged `scale` times: the mean over each output pixel's area."""
@@ -49,19 +63,20 @@ class Placement:
         if fine.shape[:2] == self.size and all(np.allclose(e, np.arange(len(e))) for e in edges):
             return fine
         (bands,), exact = fine.shape[2:], np.result_type(fine.dtype, np.float32)
-        down, across = (_taps(*each) for each in zip(edges, fine.shape, strict=False))
-        # Over flat rows, since NumPy is slow along a short last axis.
-        across = [
-            ((at[:, None] * bands + np.arange(bands)).ravel(), share.repeat(bands).astype(exact))
-            for at, share in across
-        ]
-        flat, result = fine.reshape(len(fine), -1), np.empty((*self.size, bands), fine.dtype)
-        for part in strips(len(result), flat.shape[1]):
-            lines = np.add.reduce([flat[at[part]] * s[part, None].astype(exact) for at, s in down])
-            means = np.add.reduce([lines.take(at, 1) * share for at, share in across])
-            means = means if fine.dtype.kind == "f" else np.rint(means)
-            result[part] = means.reshape(len(means), -1, bands)
-        return result
+        (height, width), flat = self.size, fine.reshape(len(fine), -1)
+        down = [(at, share[:, None].astype(exact)) for at, share in _taps(edges[0], len(fine))]
+        starts, mixes = _banded(edges[1], fine.shape[1], bands, exact)
+        result = np.empty((height, width * bands), fine.dtype)
+        for part in strips(height, 2 * flat.shape[1]):
+            lines = reduce(
+                iadd, (np.multiply(flat[at[part]], s[part], dtype=exact) for at, s in down)
+            )
+            windows = sliding_window_view(lines, mixes.shape[1], axis=1)[:, starts]
+            means = np.empty((len(lines), len(mixes), mixes.shape[2]), exact)
+            np.matmul(windows.swapaxes(0, 1), mixes, out=means.swapaxes(0, 1))
+            means = means if fine.dtype.kind == "f" else np.rint(means, out=means)
+            result[part] = means.reshape(len(means), -1)[:, : width * bands]
+        return result.reshape(height, width, bands)
 
     def under(self, height: int, width: int) -> list[Pixels]:
         """The input's row under the centre of each row, and the same for columns."""
@@ -70,6 +85,22 @@ class Placement:
             np.minimum(((edges[:-1] + edges[1:]) / 2 + 1e-7).astype(np.intp), length - 1)
             for edges, length in zip((self.rows, self.columns), (height, width), strict=True)
         ]
+
+
+def _banded(edges: Pixels, length: int, bands: int, dtype: DType) -> tuple[Pixels, Pixels]:
+    """For each short run of pixels: where its window starts in a flat row, and its weights.
+
+    Small matrix products are several times faster than gathering each pixel's taps.
+    """
+    taps, pixels = _taps(edges, length), np.arange(len(edges) - 1)
+    run, within = np.divmod(pixels, max(1, _RUN_VALUES // bands))
+    starts = taps[0][0][within == 0]
+    reach = int((taps[-1][0] - starts[run]).max()) + 1
+    starts = np.minimum(starts, length - reach)
+    mixes = np.zeros((len(starts), reach, bands, within.max() + 1, bands), dtype)
+    for (at, share), band in product(taps, range(bands)):
+        mixes[run, at - starts[run], band, within, band] += share
+    return starts * bands, mixes.reshape(len(starts), reach * bands, -1)
 
 
 def _taps(edges: Pixels, length: int) -> list[tuple[Pixels, Pixels]]:

@@ -1,13 +1,14 @@
 """Changes of size that need no network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
 
 from rs_engine.pixels import DType, Pixels
 
-_STRIP_VALUES = 1 << 17  # few enough that several passes over them stay in a core's cache
+# Few enough to stay in the cache, and enough that threads seldom wait for the GIL between passes.
+_STRIP_VALUES = 1 << 19
 
 
 def bicubic(picture: Pixels, height: int, width: int) -> Pixels:
@@ -41,14 +42,42 @@ def strips(height: int, row_values: int) -> Iterator[slice]:
     return (slice(top, min(top + step, height)) for top in range(0, height, step))
 
 
-def square_sums(large: Pixels, side: int, dtype: DType) -> Pixels:
-    """Of each square of `side` pixels a side, by slices: NumPy reduces short axes slowly."""
-    rows = large[::side].astype(dtype)
-    for below in range(1, side):
-        np.add(rows, large[below::side], out=rows, casting="unsafe")
-    # Sums at every column, along whole rows, cost less than sums of short runs of bands.
-    bands, flat = large.shape[2], rows.reshape(len(rows), -1)
-    sums, end = flat.copy(), flat.shape[1] - (side - 1) * bands
-    for shift in range(bands, side * bands, bands):
-        sums[:, :end] += flat[:, shift : shift + end]
-    return sums.reshape(rows.shape).take(np.arange(0, large.shape[1], side), 1)
+def over_squares(combine: np.ufunc, large: Pixels, side: int, dtype: DType | None = None) -> Pixels:
+    """Reduces squares of `side` pixels a side. The results are at `[:, ::side]`.
+
+    Those between are of no use, but whole rows cost NumPy less than short runs of bands do.
+    """
+    if side == 1:
+        return large.astype(dtype or large.dtype)
+    rows: Pixels = combine(large[::side], large[1::side], dtype=dtype, order="C")
+    for below in range(2, side):
+        combine(rows, large[below::side], out=rows, dtype=dtype)
+    flat, bands = rows.reshape(-1), large.shape[2]
+    result, end = np.empty_like(flat), len(flat) - (side - 1) * bands
+    combine(flat[:end], flat[bands : bands + end], out=result[:end])
+    for shift in range(2 * bands, side * bands, bands):
+        combine(result[:end], flat[shift : shift + end], out=result[:end])
+    result[end:] = 0
+    return result.reshape(rows.shape)
+
+
+def copy_bands(target: Pixels, source: Pixels, places: Sequence[int] | None = None) -> None:
+    """To `places` among the target's, one by one: NumPy is slow along a short last axis."""
+    for band, place in enumerate(places or range(source.shape[2])):
+        target[..., place] = source[..., band]
+
+
+def per_square(combine: np.ufunc, large: Pixels, side: int, dtype: DType | None = None) -> Pixels:
+    """The results of `over_squares` alone, in an array of their own."""
+    found = over_squares(combine, large, side, dtype)[:, ::side]
+    copy_bands(result := np.empty(found.shape, found.dtype), found)
+    return result
+
+
+def widened(small: Pixels, scale: int) -> Pixels:
+    """Each column repeated, several times faster than by `repeat`."""
+    height, width, bands = small.shape
+    result = np.empty((height, width, scale * bands), small.dtype)
+    for first in range(0, scale * bands, bands):
+        copy_bands(result[..., first : first + bands], small)
+    return result.reshape(height, -1, bands)

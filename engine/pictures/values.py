@@ -1,13 +1,13 @@
 """Brings pixels of any dtype into a plan's range, and its results back into their units."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from rs_engine.errors import InputError
-from rs_engine.pictures.resample import cells, strips
+from rs_engine.pictures.resample import cells, copy_bands, strips
 from rs_engine.pixels import DType, Pixels
 
 _SAMPLES = 1 << 18
@@ -20,11 +20,6 @@ class BandGroup(NamedTuple):
 
     pixels: Pixels
     is_grey: bool = False
-
-    def bands(self) -> list[Pixels]:
-        """For each band of the input, the bands of the result whose mean it is."""
-        count = self.pixels.shape[2]
-        return [self.pixels] if self.is_grey else np.split(self.pixels, count, axis=2)
 
 
 @dataclass(frozen=True)
@@ -95,33 +90,46 @@ class ValueRange:
         return self.restore_groups([BandGroup(result)], source, range(source.shape[2]))
 
     def restore_groups(
-        self, groups: Sequence[BandGroup], source: Pixels, places: Sequence[int], count: int = 0
+        self,
+        groups: Sequence[BandGroup],
+        source: Pixels,
+        places: Sequence[int],
+        empty: Callable[[tuple[int, ...], DType], Pixels] = np.empty,
     ) -> Pixels:
-        """As `restore`, with each band of `source` at its place among `count`. Others are 0."""
-        first, count = groups[0].pixels, count or len(places)
+        """As `restore`, with each band of `source` moved to its place."""
+        first, count, dtype = groups[0].pixels, len(places), source.dtype
         in_order = len(groups) == 1 and list(places) == list(range(count))
-        as_it_is = in_order and first.shape[2] == count and first.dtype == source.dtype
-        if as_it_is and (self._is_native(source.dtype) or (self.black, self.white) == (0, 1)):
+        as_it_is = in_order and first.shape[2] == count and first.dtype == dtype
+        if as_it_is and (self._is_native(dtype) or (self.black, self.white) == (0, 1)):
             large = first
         else:
-            large = (np.empty if count == len(places) else np.zeros)(
-                (*first.shape[:2], count), source.dtype
-            )
-            bands = [band for group in groups for band in group.bands()]
-            for rows in strips(len(large), large.shape[1]):
-                for i, (band, place) in enumerate(zip(bands, places, strict=True)):
-                    large[rows, :, place] = self._in_units(band[rows], i, source.dtype)
-        for i, place in enumerate(() if self._is_native(source.dtype) else places):
+            large = empty((*first.shape[:2], count), dtype)
+            for rows in strips(len(large), large.shape[1] * count):
+                done = 0
+                for pixels, is_grey in groups:
+                    unit = mean_of_bands(pixels[rows])[..., None] if is_grey else pixels[rows]
+                    own = range(done, done := done + unit.shape[2])
+                    values = self.select(own)._in_units(unit, dtype)
+                    if in_order:
+                        large[rows] = values
+                    else:
+                        copy_bands(large[rows], values, places[own.start : own.stop])
+        for i, place in enumerate(() if self._is_native(dtype) else places):
             _add_outliers(large[..., place : place + 1], source[..., i], *self.of_band(i))
         return large
 
-    def _in_units(self, unit: Pixels, band: int, dtype: DType) -> Pixels:
-        if self._is_native(dtype):
-            return mean_of_bands(unit)
-        black, white = self.of_band(band)
-        values = np.multiply(mean_of_bands(unit), white - black, dtype=self._exact(dtype))
+    def _in_units(self, unit: Pixels, dtype: DType) -> Pixels:
+        if unit.dtype == np.uint8:
+            return unit
+        exact, width = self._exact(dtype), unit.shape[1]
+        # Along whole rows, since NumPy is slow along a short last axis.
+        black, span = (
+            np.tile(np.array(end, exact), (width, 1)) if np.ndim(end) else exact.type(end)
+            for end in (self.black, np.subtract(self.white, self.black, dtype=float))
+        )
+        values = np.multiply(unit, span, dtype=exact)
         values += black
-        return _fitted(values, dtype)
+        return _fitted(values, dtype).astype(dtype, copy=False)
 
     def _is_native(self, dtype: DType) -> bool:
         return dtype == np.uint8 and (self.black, self.white) == (0, 255)

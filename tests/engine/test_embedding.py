@@ -159,7 +159,19 @@ def test_a_smaller_output_scale_is_the_mean_of_the_full_one(tmp_path, build, sca
     expected = full.reshape(40 * scale, -1, 56 * scale, len(full) // (40 * scale), 3).mean((1, 3))
     assert largest_difference(exact(model, output_scale=scale)(frame), expected) <= 1.5
     with pytest.raises(InputError, match="output scale"):
-        exact(model, output_scale=3)
+        exact(model, output_scale=5)
+
+
+def two_shuffles(g):
+    return g.shuffle(g.last(g.shuffle(g.conv("x", 3, 16), 2), 4, 12), 2)
+
+
+@pytest.mark.parametrize(("build", "bgr"), [(None, False), (None, True), (two_shuffles, False)])
+def test_a_scale_that_does_not_divide_is_the_mean_over_each_pixel(tmp_path, build, bgr):
+    model, frame = graphs.write(tmp_path, build) if build else "tiny", FRAME // 2 + 64
+    fine = exact(model, bgr=bgr)(frame).repeat(3, 0).repeat(3, 1)
+    expected = fine.reshape(120, 4, 168, 4, 3).mean((1, 3))
+    assert largest_difference(exact(model, bgr=bgr, output_scale=3)(frame), expected) <= 1
 
 
 def test_a_memory_limit_shrinks_the_tile_or_is_refused(engine):

@@ -38,7 +38,7 @@ class BlockStore:
         """Turns a local run's blocks into files, so that a cluster can go on from them."""
         spool = Spool(self.folder, room, self._count)
         for number, part in enumerate(spool.parts()):
-            self.commit(number, part.read())
+            self.commit(number, [part.read()])
         spool.discard()
 
     def open(self) -> None:
@@ -67,13 +67,13 @@ class BlockStore:
             return self.spool.parts()
         return [Part(path, 0, path.stat().st_size) for path in map(self.path, range(self._count))]
 
-    def commit(self, number: int, data: bytes) -> None:
+    def commit(self, number: int, data: list[bytes]) -> None:
         if self.spool:
             self.spool.commit(number, data)
             return
         try:
-            with atomic_path(self.path(number)) as draft:
-                draft.write_bytes(data)
+            with atomic_path(self.path(number)) as draft, draft.open("wb") as file:
+                file.writelines(data)
         except OutputError as error:
             raise OutputError(f"cannot write {self._target}: {error.__cause__}") from error
 

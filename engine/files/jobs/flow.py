@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from rs_engine.errors import InputError, NumericError, OutputError
 from rs_engine.files.jobs.assemble import assemble
 from rs_engine.files.jobs.block_store import BlockStore
@@ -24,6 +26,7 @@ from rs_engine.system.libraries import cores
 
 _READ_AHEAD = 2
 _MOST_WRITERS = 32
+_KEPT_BYTES = 16 << 20
 
 
 class _Item(NamedTuple):
@@ -54,6 +57,8 @@ class _Flow:
         self._unfinished: dict[Path, BlockStore] = {}
 
     def run(self) -> list[Outcome]:
+        # Once it has freed this much at once, glibc keeps smaller arrays' pages for the next ones.
+        np.empty(_KEPT_BYTES, np.uint8)
         try:
             with ThreadPoolExecutor(self._most_writers) as writers, closing(self._ahead()) as items:
                 try:

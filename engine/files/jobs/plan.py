@@ -27,7 +27,7 @@ from rs_engine.pictures.values import ValueRange
 from rs_engine.pipeline.pipeline import Pipeline
 from rs_engine.pipeline.runners.host import HostRunner
 
-_BLOCK_REVISION = 2  # raise it when a stored block would be made or coded differently
+_BLOCK_REVISION = 3  # raise it when a stored block would be made or coded differently
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Renderer:
         keep, placement = self.grid.source_of(*block, scene.height, scene.width)
         inside = self.clip.cover(placement, keep[1].start, keep[0].start) if self.clip else None
         rows, columns = (
-            around(part, maker.margin, maker.multiple, length)
+            around(part, _margin(part, maker.margin, length), maker.multiple, length)
             for part, length in zip(keep, (scene.height, scene.width), strict=True)
         )
         window = Window.from_slices(rows.read, columns.read)
@@ -48,3 +48,8 @@ class Renderer:
         measured = Area(area.pixels, None, None).bands(scene.roles.measured).pixels
         found = collar_in(measured, area.footprint, at_edge, lambda: scene.collar_values)
         return replace(patch, collar=found)
+
+
+def _margin(part: slice, least: int, length: int) -> int:
+    """What the scene's edge cuts off is read on the other side, so that blocks share one shape."""
+    return least + int(max(0, least - part.start, part.stop + least - length))

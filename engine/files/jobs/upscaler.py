@@ -1,7 +1,7 @@
 """One block of a picture, from the scene's pixels to the output's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import lcm
 from typing import NamedTuple
@@ -13,12 +13,14 @@ from rs_engine.files.jobs.patch import Patch, filled
 from rs_engine.files.write.contract import Picture
 from rs_engine.pictures import clouds, gaps
 from rs_engine.pictures.means import keep_means
-from rs_engine.pictures.resample import bicubic, cells, repeated
+from rs_engine.pictures.placement import Placement
+from rs_engine.pictures.resample import bicubic, cells, copy_bands, repeated, strips
 from rs_engine.pictures.values import BandGroup, ValueRange
 from rs_engine.pipeline.pending import Pending
 from rs_engine.pipeline.pipeline import Pipeline, Progress, joined
 from rs_engine.pipeline.tiling import around
 from rs_engine.pixels import Pixels
+from rs_engine.system.array_pool import ArrayPool
 
 _FEATHER = 8  # pixels inside a cloud, over which the network gives way to interpolation
 _BICUBIC_REACH = 2
@@ -46,6 +48,7 @@ class Upscaler:
     alpha: int | None = None  # its place in the output
     opaque: float = 255
     clouds: Masker | None = None  # if they are to be skipped
+    _pool: ArrayPool = field(default_factory=ArrayPool)
 
     @property
     def margin(self) -> int:
@@ -90,19 +93,19 @@ class Upscaler:
                 smooth if not groups or share is None else _blended(joined(groups), smooth, share)
             )
             groups = [BandGroup(mixed)]
-        source, places = given.whole[patch.keep], [self._place(band) for band in self.bands]
-        count = patch.area.pixels.shape[2] + (self.alpha is not None)
-        large = self.value_range.select(self.bands).restore_groups(groups, source, places, count)
-        large = patch.placement.averaged(large, scale)
+        source, in_order = given.whole[patch.keep], sorted(self.bands)
+        ranges, ranks = self.value_range.select(self.bands), [*map(in_order.index, self.bands)]
+        large = ranges.restore_groups(groups, source, ranks, self._pool.empty)
+        large = np.ascontiguousarray(patch.placement.averaged(large, scale))
         if self.keeps_means:
-            means = np.zeros((*source.shape[:2], count), source.dtype)
-            means[..., places] = source
+            copy_bands(means := np.empty(source.shape, source.dtype), source, ranks)
             keep_means(large, means, self.nodata)
-        gaps.avoid(self.nodata, large)
+        for rows in strips(len(large), large[0].size):
+            gaps.avoid(self.nodata, large[rows])
         return self._with_the_rest(patch, large, given.soft)
 
     def _with_the_rest(self, patch: Patch, large: Pixels | None, soft: Pixels | None) -> Picture:
-        """Adds all that does not come from the network, to its result if there is one."""
+        """Adds all that does not come from the network, to the measured bands if there are any."""
         area, placement = patch.area[patch.keep], patch.placement
         small = area.pixels
         if self.alpha is not None and area.alpha is not None:
@@ -110,9 +113,8 @@ class Upscaler:
         if large is None:
             large = placement.nearest(small)
         else:
-            measured = [self._place(band) for band in self.bands]
-            for place in set(range(small.shape[2])) - set(measured):
-                large[..., place] = placement.nearest(small[..., place])
+            if large.shape[2] < small.shape[2]:
+                large = self._among_the_others(large, small, placement)
             if (hidden := self._hidden(patch, soft)) is not None:
                 placement.paste(large, small, hidden)
         footprint = None if area.footprint.all() else placement.nearest(area.footprint)
@@ -130,6 +132,17 @@ class Upscaler:
                 large[..., self.alpha][outside] = 0
             footprint = patch.inside if footprint is None else footprint & patch.inside
         return Picture(large, footprint)
+
+    def _among_the_others(self, measured: Pixels, small: Pixels, placement: Placement) -> Pixels:
+        """With alpha and classes repeated."""
+        places = sorted(map(self._place, self.bands))
+        others = [place for place in range(small.shape[2]) if place not in places]
+        large = self._pool.empty((*placement.size, small.shape[2]), measured.dtype)
+        repeats = placement.nearest(small.take(others, 2))
+        for rows in strips(len(large), large[0].size):
+            copy_bands(large[rows], measured[rows], places)
+            copy_bands(large[rows], repeats[rows], others)
+        return large
 
     def _hidden(self, patch: Patch, soft: Pixels | None) -> Pixels | None:
         """Where the kept pixels come back as they were: in one band, or in each of the output's."""

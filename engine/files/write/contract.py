@@ -1,7 +1,7 @@
 """What a job asks of an output format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,23 @@ class Picture(NamedTuple):
     pixels: Pixels  # in the description's dtype and bands
     footprint: Pixels | None  # (H, W), or None if nothing is missing
     corner: tuple[int, int] = (0, 0)  # its first row and column in the output
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Picture"]) -> "Picture":
+        is_whole = all(part.footprint is None for part in parts)
+        footprint = None if is_whole else np.vstack([part.shown for part in parts])
+        return cls(np.vstack([part.pixels for part in parts]), footprint)
+
+    @property
+    def shown(self) -> Pixels:
+        """The footprint, even if nothing is missing."""
+        return np.ones(self.pixels.shape[:2], bool) if self.footprint is None else self.footprint
+
+    def rows(self, part: slice) -> "Picture":
+        footprint = None if self.footprint is None else self.footprint[part]
+        return Picture(
+            self.pixels[part], None if footprint is None or footprint.all() else footprint
+        )
 
 
 class Part(NamedTuple):
@@ -53,8 +70,11 @@ class Format(ABC):
         self.description, self.target = description, target
 
     @abstractmethod
-    def encode(self, picture: Picture, full_size: int) -> bytes:
-        """`full_size` is the height of a block that no edge cuts short. Safe among threads."""
+    def encode(self, picture: Picture, full_size: int) -> list[bytes]:
+        """A block, in pieces that follow one another. Safe among threads.
+
+        `full_size` is the height of a block that no edge cuts short.
+        """
 
     @abstractmethod
     def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
@@ -122,10 +142,11 @@ class PhotoFormat(Format):
 
     def _with_alpha(self, picture: Picture) -> Pixels:
         """The scene's own, or its footprint."""
-        pixels, footprint, _ = picture
+        pixels = picture.pixels
+        if [*self._order, self.description.alpha] == list(range(pixels.shape[2])):
+            return pixels
         if self.description.alpha is not None:
             alpha = pixels[..., self.description.alpha]
         else:
-            shown = np.ones(pixels.shape[:2], bool) if footprint is None else footprint
-            alpha = shown * pixels.dtype.type(np.iinfo(pixels.dtype).max)
+            alpha = picture.shown * pixels.dtype.type(np.iinfo(pixels.dtype).max)
         return np.dstack([self._colours(picture), alpha])

@@ -57,7 +57,7 @@ class GeoTiff(Format):
         wanted = cog or longest > _LARGE
         self._overviews = ((longest - 1) // _SMALLEST_OVERVIEW).bit_length() if wanted else 0
 
-    def encode(self, picture: Picture, full_size: int) -> bytes:
+    def encode(self, picture: Picture, full_size: int) -> list[bytes]:
         """With as many overviews as are whole tiles in a full block."""
         if self._alpha is not None and self._alpha not in self._kept:
             pixels, footprint, _ = picture
@@ -81,15 +81,20 @@ class GeoTiff(Format):
         made = scratch / "template.tif.aux.xml"
         return {self.sidecar_paths[0]: made.read_bytes()} if made.exists() else {}
 
-    def _packed(self, picture: Picture, overviews: int) -> bytes:
-        size, levels = picture.pixels.shape[:2], []
+    def _packed(self, picture: Picture, overviews: int) -> list[bytes]:
+        """Row of tiles by row, so that each is halved while it is still in the cache."""
+        size, levels = picture.pixels.shape[:2], list[list[list[bytes]]]()
         for level in range(overviews + 1):
-            picture = halved(picture, self.description) if level else picture
-            pixels, footprint, _ = picture
-            levels.append([encode_tiles(pixels, self._codec)])
-            if self.description.has_mask:
-                shown = np.ones(pixels.shape[:2], bool) if footprint is None else footprint
-                levels[-1].append(encode_mask_tiles(shown))
+            tiles, masks, halves = list[bytes](), list[bytes](), list[Picture]()
+            for top in range(0, len(picture.pixels), TILE):
+                row = picture.rows(slice(top, top + TILE))
+                tiles += encode_tiles(row.pixels, self._codec)
+                if self.description.has_mask:
+                    masks += encode_mask_tiles(row.shown)
+                if level < overviews:
+                    halves.append(halved(row, self.description))
+            levels.append([tiles, masks] if masks else [tiles])
+            picture = Picture.stacked(halves) if halves else picture
         return tiff_pages.pack_block(size, levels)
 
     def _tags(self, scratch: Path) -> Tags:
@@ -119,7 +124,7 @@ class GeoTiff(Format):
                         pixels = np.ascontiguousarray(raster.read(window=window).transpose(1, 2, 0))
                         picture = Picture(pixels, self._footprint(raster, window, pixels))
                         block = self._packed(halved(picture, description), min(left, steps) - 1)
-                        blocks[-1].append(Part(more, file.tell(), file.write(block)))
+                        blocks[-1].append(Part(more, file.tell(), file.write(b"".join(block))))
             levels += tiff_pages.levels_of(blocks)
         return levels
 

@@ -1,20 +1,18 @@
 """JPEG. A restart marker ends every row of blocks, so strips that are encoded apart can join."""
 
-import io
-import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from PIL import Image
+import numpy as np
 
 from rs_engine.errors import OutputError, reported_as
 from rs_engine.files.metadata.description import RECORD_KEY, Description
 from rs_engine.files.metadata.jpeg_segments import COMMENT, EXIF, extended_xmp_segments
 from rs_engine.files.write.contract import Part, PhotoFormat, Picture
+from rs_engine.files.write.jpeg_coding import END, SCAN, encode_jpeg, head_of, segment_of
 
-_FRAME, _SCAN = 0xC0, 0xDA
-_LAST_RESTART, _END = b"\xff\xd7", b"\xff\xd9"
+_LAST_RESTART = b"\xff\xd7"
+_SETTINGS = {"quality": 95, "subsampling": 0, "restart_marker_rows": 1}
 
 
 class Jpeg(PhotoFormat):
@@ -32,40 +30,19 @@ class Jpeg(PhotoFormat):
             "icc_profile": photo.icc,
             "comment": b"\n".join(filter(None, (photo.comment, record))),
         }
-        row = Image.new("L" if len(description.colours) == 1 else "RGB", (width, 1))
+        row = np.zeros((1, width, len(description.colours)), np.uint8)
         with reported_as(OutputError, f"{target} cannot hold the metadata"):
-            coded = _encoded(row, metadata)
-        self._head = bytearray(coded[: _segment(coded, _SCAN).stop])
-        struct.pack_into(">H", self._head, _segment(coded, _FRAME).start + 5, height)
-        # After EXIF and XMP, where their readers look first.
-        others, at = (
-            (*extended_xmp_segments(photo.extended_xmp), *photo.segments),
-            _segment(coded, COMMENT).start,
-        )
-        self._head[at:at] = b"".join(segment.coded() for segment in others)
+            head = head_of(encode_jpeg(row, **_SETTINGS, **metadata), height)
+        others = *extended_xmp_segments(photo.extended_xmp), *photo.segments
+        at = segment_of(head, COMMENT).start  # after EXIF and XMP, where their readers look first
+        self._head = b"".join([head[:at], *(segment.coded() for segment in others), head[at:]])
 
-    def encode(self, picture: Picture, full_size: int) -> bytes:
-        pixels = self._colours(picture)
-        coded = _encoded(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), {})
-        return coded[_segment(coded, _SCAN).stop : -len(_END)]
+    def encode(self, picture: Picture, full_size: int) -> list[bytes]:
+        coded = encode_jpeg(self._colours(picture), **_SETTINGS)
+        return [coded[segment_of(coded, SCAN).stop : -len(END)]]
 
     def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         for i, (strip,) in enumerate(parts):
-            yield _LAST_RESTART if i else bytes(self._head)
+            yield _LAST_RESTART if i else self._head
             yield strip.read()
-        yield _END
-
-
-def _encoded(image: Image.Image, metadata: dict[str, Any]) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "JPEG", quality=95, subsampling=0, restart_marker_rows=1, **metadata)
-    return file.getvalue()
-
-
-def _segment(jpeg: bytes, marker: int) -> range:
-    found = range(2)
-    while jpeg[found.start + 1] != marker:
-        found = range(
-            found.stop, found.stop + 2 + struct.unpack_from(">H", jpeg, found.stop + 2)[0]
-        )
-    return found
+        yield END

@@ -31,7 +31,7 @@ class Mosaic(GeoTiff):
         self._folder = target.with_name(f"{target.name}.blocks")
         self._blocks: dict[Path, Path | bytes] = {}
 
-    def encode(self, picture: Picture, full_size: int) -> bytes:
+    def encode(self, picture: Picture, full_size: int) -> list[bytes]:
         place = self._given.georeference
         if "transform" in place:
             moved = place["transform"] * Affine.translation(*picture.corner[::-1])
@@ -42,8 +42,8 @@ class Mosaic(GeoTiff):
         block = GeoTiff(own, self.target, self._codec, cog=True)
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "part")
-            part = Part(path, 0, path.write_bytes(block.encode(picture, full_size)))
-            return b"".join(block.assemble([[part]], Path(scratch)))
+            part = Part(path, 0, path.write_bytes(b"".join(block.encode(picture, full_size))))
+            return list(block.assemble([[part]], Path(scratch)))
 
     def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         with environment():

@@ -5,51 +5,63 @@ import numpy as np
 from rs_engine.files.metadata.description import Description
 from rs_engine.files.write.contract import Picture
 from rs_engine.pictures.gaps import avoid
-from rs_engine.pictures.resample import cells, square_sums, strips
+from rs_engine.pictures.resample import cells, copy_bands, over_squares, per_square, strips
 from rs_engine.pixels import Pixels
 
 
 def halved(picture: Picture, description: Description) -> Picture:
     pixels, footprint = _evened(picture.pixels), picture.footprint
-    footprint = None if footprint is None else _evened(footprint[..., None])
-    height, width, bands = pixels.shape
+    (height, width, bands), nodata = pixels.shape, description.nodata
     result = np.empty((height // 2, width // 2, bands), pixels.dtype)
-    for rows in strips(len(result), width * bands // 2):
+    shown = None if footprint is None else _evened(footprint[..., None])
+    has_own_gaps = nodata is not None or pixels.dtype.kind == "f"
+    for rows in strips(len(result), 2 * width * bands):
         part = np.s_[2 * rows.start : 2 * rows.stop]
-        shown = None if footprint is None else footprint[part]
-        _average(pixels[part], shown, description.nodata, result[rows])
+        copy_bands(result[rows], _means(pixels[part]))
+        if has_own_gaps:
+            valid = _valid(pixels[part], None if shown is None else shown[part], nodata)
+            _mend(result[rows], pixels[part], valid, nodata)
+    if shown is not None:
+        if not has_own_gaps:
+            _mend(result, pixels, shown, None)
+        footprint = per_square(np.logical_or, shown, 2)[..., 0]
     for band in description.classes:
         result[..., band] = pixels[::2, ::2, band]
-    if footprint is not None:
-        footprint = footprint[::2, :, 0] | footprint[1::2, :, 0]
-        footprint = np.ascontiguousarray(footprint).view(np.uint16) != 0  # two columns at once
     return Picture(result, footprint)
 
 
-def _average(pixels: Pixels, footprint: Pixels | None, nodata: float | None, out: Pixels) -> None:
-    is_float = pixels.dtype.kind == "f"
-    wider = float if is_float else f"{pixels.dtype.kind}{min(8, 2 * pixels.itemsize)}"
-    with np.errstate(invalid="ignore"):  # squares with gaps are made again below
-        rows = np.add(pixels[::2], pixels[1::2], dtype=wider)
-        if not is_float:
-            rows += 1  # twice in each square, which rounds its mean
-        for band in range(pixels.shape[2]):
-            sums = rows[:, ::2, band] + rows[:, 1::2, band]
-            out[..., band] = sums / 4 if is_float else sums >> 2
-    valid = _valid(pixels, footprint, nodata)
+def _means(pixels: Pixels) -> Pixels:
+    """Of each square. No sum needs a wider type, which would cost twice as much."""
+    if pixels.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):  # squares with gaps are made again
+            return over_squares(np.add, pixels * pixels.dtype.type(0.25), 2)[:, ::2]
+    # The plain sum wraps, but what it has beyond four times that of the quarters is still right.
+    quarters, rest = over_squares(np.add, pixels >> 2, 2), over_squares(np.add, pixels, 2)
+    rest -= quarters * 4
+    rest += 2
+    rest >>= 2
+    rest += quarters
+    return rest[:, ::2]
+
+
+def _mend(means: Pixels, pixels: Pixels, valid: Pixels | None, nodata: float | None) -> None:
+    """Leaves the gaps out of the squares that are partly ground, and keeps ground off nodata."""
     if valid is None:
-        avoid(nodata, out)
-    elif valid.any():
-        counts = square_sums(valid, 2, np.dtype(np.uint8))
-        y, x = np.nonzero(np.logical_or.reduce(np.moveaxis((counts & 3) != 0, 2, 0)))
-        weights = cells(valid, 2)[y, :, x]
-        totals = np.where(weights, cells(pixels, 2)[y, :, x], 0).sum((1, 2), float)
-        means = totals / np.maximum(counts[y, x], 1)
-        out[y, x] = np.where(counts[y, x], means if is_float else np.rint(means), out[y, x])
-        if nodata is not None:
-            moved = out.copy()
-            avoid(nodata, moved)
-            np.copyto(out, moved, where=counts != 0)
+        avoid(nodata, means)
+        return
+    some = per_square(np.logical_or, valid, 2)
+    if not some.any():
+        return
+    mixed = np.flatnonzero(some & ~per_square(np.logical_and, valid, 2)) // valid.shape[2]
+    y, x = np.divmod(mixed, means.shape[1])
+    weights = cells(valid, 2)[y, :, x]
+    counts = weights.sum((1, 2))
+    totals = np.where(weights, cells(pixels, 2)[y, :, x], 0).sum((1, 2), float)
+    ground = totals / np.maximum(counts, 1)
+    means[y, x] = np.where(
+        counts, ground if means.dtype.kind == "f" else ground.round(), means[y, x]
+    )
+    avoid(nodata, means, where=some)
 
 
 def _evened(array: Pixels) -> Pixels:
@@ -63,8 +75,10 @@ def _valid(pixels: Pixels, footprint: Pixels | None, nodata: float | None) -> Pi
     if nodata is not None:
         tests.append(pixels != (int(nodata) if nodata % 1 == 0 and not tests else nodata))
     for test in tests:
-        if not test.all():
-            valid = (
-                test if valid is None else test & valid.repeat(test.shape[2] // valid.shape[2], 2)
-            )
+        if test.all():
+            continue
+        if valid is not None:
+            for band in range(test.shape[2]):
+                test[..., band] &= valid[..., band % valid.shape[2]]
+        valid = test
     return valid

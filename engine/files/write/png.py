@@ -24,7 +24,7 @@ class Png(PhotoFormat):
     dtypes = (np.uint8, np.uint16)
     least_size = 0.2
 
-    def encode(self, picture: Picture, full_size: int) -> bytes:
+    def encode(self, picture: Picture, full_size: int) -> list[bytes]:
         pixels = self._with_alpha(picture) if self._has_alpha else self._colours(picture)
         rows = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder(">"))
         rows = rows.reshape(len(rows), -1).view(np.uint8)
@@ -39,7 +39,7 @@ class Png(PhotoFormat):
             data.append(deflater.compress(flat := filtered.data.cast("B")))
             checksum = isal_zlib.adler32(flat, checksum)
         facts = _STRIP_FACTS.pack(checksum, rows.size + len(rows))
-        return b"".join([facts, *_chunk_parts(b"IDAT", [*data, deflater.flush(zlib.Z_SYNC_FLUSH)])])
+        return [facts, *_chunk_parts(b"IDAT", [*data, deflater.flush(zlib.Z_SYNC_FLUSH)])]
 
     def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
         yield _SIGNATURE + b"".join(_chunk(*chunk) for chunk in self._head())

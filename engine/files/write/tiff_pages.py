@@ -51,11 +51,11 @@ class Tags(NamedTuple):
     overview: Directory
 
 
-def pack_block(size: tuple[int, int], levels: Sequence[Sequence[list[bytes]]]) -> bytes:
+def pack_block(size: tuple[int, int], levels: Sequence[Sequence[list[bytes]]]) -> list[bytes]:
     """From the tiles of each level's image and any mask: an index, and then the tiles."""
     tiles = [tile for pages in levels for both in zip(*pages, strict=True) for tile in both]
     head = _BLOCK_HEAD.pack(*size, len(levels), len(levels[0]), len(tiles))
-    return b"".join([head, np.array([len(tile) for tile in tiles], "<u4").tobytes(), *tiles])
+    return [head, np.array([len(tile) for tile in tiles], "<u4").tobytes(), *tiles]
 
 
 def levels_of(blocks: Sequence[Sequence[Part]]) -> list[Level]:

@@ -1,19 +1,18 @@
 """Compresses a picture's TIFF tiles straight from its array. Each library releases the GIL."""
 
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from itertools import pairwise
+from collections.abc import Callable
 
 import numpy as np
 from isal import isal_zlib
-from PIL import Image
 from PIL.ExifTags import Base as Tag
 from rasterio.io import MemoryFile
 
 from rs_engine.config import Codec
 from rs_engine.files.metadata import tiff_directories
 from rs_engine.files.read.gdal import create_tiff, environment
+from rs_engine.files.write.jpeg_coding import encode_jpeg, split_at_restarts
+from rs_engine.pictures.resample import copy_bands
 from rs_engine.pixels import Pixels
 
 if sys.version_info >= (3, 14):
@@ -26,17 +25,17 @@ _JPEG_QUALITY = 92
 
 
 def encode_tiles(pixels: Pixels, codec: Codec) -> list[bytes]:
-    """Row by row. All lossless codecs but `none` use TIFF's predictor for the dtype."""
+    """One row of tiles. All lossless codecs but `none` use TIFF's predictor for the dtype."""
+    tiles = _tiles(pixels, repeat_edges=codec == "jpeg")
     if codec == "jpeg":
-        return _jpegs(pixels)
+        return _jpegs(tiles)
     if codec == "none":
-        return [tile.astype(tile.dtype.newbyteorder("<")).tobytes() for tile in _tiles(pixels)]
-    compress, coded, flat = _COMPRESSORS[codec], [], dict[bytes, bytes]()
-    for tile in _tiles(pixels):
-        data = _predicted(tile)
-        if np.array_equal(data[0], data[-1]) and (data == data[0]).all():  # as in every gap
-            if (row := data[0].tobytes()) not in flat:
-                flat[row] = compress(data)
+        return [tile.tobytes() for tile in tiles]
+    compress, coded, flat = _COMPRESSORS[codec], list[bytes](), dict[bytes, bytes]()
+    for data in _predicted(tiles):
+        row = data[0].tobytes()
+        if row == data[-1].tobytes() and (data == data[0]).all():  # as in every gap
+            flat[row] = flat.get(row) or compress(data)
             coded.append(flat[row])
         else:
             coded.append(compress(data))
@@ -44,30 +43,34 @@ def encode_tiles(pixels: Pixels, codec: Codec) -> list[bytes]:
 
 
 def encode_mask_tiles(footprint: Pixels) -> list[bytes]:
-    """In one bit, deflated."""
-    return [_deflate(np.packbits(tile[..., 0], axis=1)) for tile in _tiles(footprint[..., None])]
+    """One row of them, in one bit, deflated."""
+    return [_deflate(tile) for tile in np.packbits(_tiles(footprint[..., None])[..., 0], axis=2)]
 
 
-def _tiles(pixels: Pixels, *, repeat_edges: bool = False) -> Iterator[Pixels]:
-    for top in range(0, pixels.shape[0], TILE):
-        for left in range(0, pixels.shape[1], TILE):
-            tile = pixels[top : top + TILE, left : left + TILE]
-            if tile.shape[:2] != (TILE, TILE):
-                room = [(0, TILE - tile.shape[0]), (0, TILE - tile.shape[1]), (0, 0)]
-                tile = np.pad(tile, room, "edge") if repeat_edges else np.pad(tile, room)
-            yield tile
+def _tiles(pixels: Pixels, *, repeat_edges: bool = False) -> Pixels:
+    """A little-endian copy, (tiles, TILE, TILE, bands), padded with zeros or with its edges."""
+    height, width, bands = pixels.shape
+    whole, rest = divmod(width, TILE)
+    tiles = np.empty((whole + bool(rest), TILE, TILE, bands), pixels.dtype.newbyteorder("<"))
+    rows = tiles.swapaxes(0, 1)
+    rows[:height, :whole] = pixels[:, : whole * TILE].reshape(height, whole, TILE, bands)
+    if rest:
+        tiles[-1, :height, :rest] = pixels[:, -rest:]
+        tiles[-1, :height, rest:] = pixels[:, -1:].repeat(TILE - rest, 1) if repeat_edges else 0
+    tiles[:, height:] = tiles[:, height - 1 : height] if repeat_edges else 0
+    return tiles
 
 
-def _predicted(tile: Pixels) -> Pixels:
+def _predicted(tiles: Pixels) -> Pixels:
     """Each value less that of the pixel before. Floats are first split into planes of bytes."""
-    rows, bands = tile.reshape(TILE, -1), tile.shape[2]
-    if tile.dtype.kind == "f":
-        split = rows.astype(tile.dtype.newbyteorder("<"), order="C").view(np.uint8)
-        planes = [split[:, byte :: tile.itemsize] for byte in reversed(range(tile.itemsize))]
-        rows = np.concatenate(planes, axis=1)
-    differences = np.empty(rows.shape, rows.dtype.newbyteorder("<"))
-    differences[:, :bands] = rows[:, :bands]
-    np.subtract(rows[:, bands:], rows[:, :-bands], out=differences[:, bands:])
+    rows, bands = tiles.reshape(len(tiles), TILE, -1), tiles.shape[3]
+    if tiles.dtype.kind == "f":
+        split = rows.view(np.uint8)
+        planes = [split[..., byte :: tiles.itemsize] for byte in reversed(range(tiles.itemsize))]
+        rows = np.concatenate(planes, axis=2)
+    differences, flat = np.empty_like(rows), rows.reshape(-1)
+    np.subtract(flat[bands:], flat[:-bands], out=differences.reshape(-1)[bands:])
+    copy_bands(differences, rows[..., :bands])  # each row starts afresh
     return differences
 
 
@@ -87,22 +90,16 @@ def _lzw(data: Pixels) -> bytes:
         return bytes(memory.read(int(np.ravel(tags[Tag.StripByteCounts].value)[0])))
 
 
-def _jpegs(pixels: Pixels) -> list[bytes]:
-    """Through a real file, since Pillow holds the GIL while it encodes into memory."""
-    with tempfile.TemporaryFile(buffering=0) as file:
-        ends = [0]
-        for tile in _tiles(pixels, repeat_edges=True):
-            mode = "L" if tile.shape[2] == 1 else "RGB"
-            image = Image.frombuffer(
-                mode, (TILE, TILE), np.ascontiguousarray(tile), "raw", mode, 0, 1
-            )
-            image.save(file, "JPEG", quality=_JPEG_QUALITY, subsampling=2 * (mode == "RGB"))
-            ends.append(file.tell())
-        file.seek(0)
-        coded = [file.read(end - start) for start, end in pairwise(ends)]
-    if not all(data.endswith(b"\xff\xd9") for data in coded):
-        raise OSError(f"a tile was cut short: is {tempfile.gettempdir()} full?")
-    return coded
+def _jpegs(tiles: Pixels) -> list[bytes]:
+    """As one tall picture, since each call of the encoder costs half as much as a tile."""
+    is_colour = tiles.shape[3] == 3
+    jpeg = encode_jpeg(
+        tiles.reshape(-1, *tiles.shape[2:]),
+        quality=_JPEG_QUALITY,
+        subsampling=2 * is_colour,
+        restart_marker_rows=TILE // (16 if is_colour else 8),
+    )
+    return split_at_restarts(jpeg, TILE)
 
 
 _COMPRESSORS: dict[Codec, Callable[[Pixels], bytes]] = {

@@ -15,8 +15,9 @@ class _Whole(PhotoFormat):
     longest_side = 16_383
     least_size = 1
 
-    def encode(self, picture: Picture, full_size: int) -> bytes:
-        return (self._with_alpha(picture) if self._has_alpha else self._colours(picture)).tobytes()
+    def encode(self, picture: Picture, full_size: int) -> list[bytes]:
+        pixels = self._with_alpha(picture) if self._has_alpha else self._colours(picture)
+        return [pixels.tobytes()]
 
     @property
     def _has_alpha(self) -> bool:

@@ -19,6 +19,7 @@ from rs_engine.pipeline.runners.contract import (
     with_sources,
 )
 from rs_engine.pixels import DType, Pixels
+from rs_engine.system.array_pool import ArrayPool
 
 
 class HostRunner:
@@ -29,7 +30,7 @@ class HostRunner:
     def __init__(self, plan: HostPlan, info: ModelInfo) -> None:
         self.precision, self._info = plan.precision, info
         self._plan: HostPlan | None = plan
-        self._lock = threading.Lock()
+        self._lock, self._pool = threading.Lock(), ArrayPool()
 
     @contextmanager
     def using_plan(self) -> Iterator[HostPlan]:
@@ -39,7 +40,7 @@ class HostRunner:
             yield self._plan
 
     def empty(self, shape: tuple[int, ...], dtype: DType) -> Pixels:
-        return np.empty(shape, dtype)
+        return self._pool.empty(shape, dtype)
 
     def start(self, batch: Sequence[Tile]) -> InFlight:
         info = self._info
@@ -57,3 +58,4 @@ class HostRunner:
     def close(self) -> None:
         with self._lock:
             self._plan = None
+        self._pool.close()
