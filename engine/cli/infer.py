@@ -1,5 +1,6 @@
 """rs-infer"""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,7 +37,7 @@ def infer(
         ),
     ],
     target: Annotated[Path, Argument(metavar="OUTPUT", help="A file, or a folder for a folder.")],
-    model: Annotated[str, Option(help="compact, tiny, cloud_gan or an ONNX file.")] = DEFAULT_MODEL,
+    model: Annotated[str, Option(help="compact, tiny, nano, cloud_gan or an ONNX file.")] = DEFAULT_MODEL,
     backend: flags.BackendFlag = "auto",
     precision: flags.PrecisionFlag = "auto",
     tile: Annotated[int | None, Option(help="The longest side of a tile, in pixels.")] = None,
@@ -167,8 +168,10 @@ def _bands(text: str | None) -> str | tuple[int | str, ...] | None:
 def _here(
     settings: dict[str, Any], options: FileOptions, scale: float | None
 ) -> Iterator[Callable[..., "Report"]]:
-    from rs_engine.engine import Engine
-    from rs_engine.selection.loading import with_output_scale
+    with console.importing():
+        import rs_engine.files.jobs.flow  # noqa: F401
+        from rs_engine.engine import Engine
+        from rs_engine.selection.loading import with_output_scale
 
     with console.activity(f"Loading {settings['model']}"):
         config, options = with_output_scale(EngineConfig(**settings), options, scale)
@@ -198,4 +201,6 @@ def _on_a_cluster(
 
 
 def main() -> None:
+    # Its matrices are tiny, and BLAS's idle threads would spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     console.run(app, extra="cluster")

@@ -1,6 +1,5 @@
 """A bounded queue of frames, and the one thread that takes them through the pipeline in order."""
 
-import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable, Generator
@@ -19,6 +18,8 @@ class Submitted(Future[Pixels]):
     """A concurrent.futures.Future that asyncio can also await."""
 
     def __await__(self) -> Generator[Any, None, Pixels]:
+        import asyncio  # late: whoever awaits has imported it
+
         return asyncio.wrap_future(self).__await__()
 
 
