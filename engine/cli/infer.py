@@ -37,7 +37,9 @@ def infer(
         ),
     ],
     target: Annotated[Path, Argument(metavar="OUTPUT", help="A file, or a folder for a folder.")],
-    model: Annotated[str, Option(help="compact, tiny, nano, cloud_gan or an ONNX file.")] = DEFAULT_MODEL,
+    model: Annotated[
+        str, Option(help="compact, tiny, nano, cloud_gan or an ONNX file.")
+    ] = DEFAULT_MODEL,
     backend: flags.BackendFlag = "auto",
     precision: flags.PrecisionFlag = "auto",
     tile: Annotated[int | None, Option(help="The longest side of a tile, in pixels.")] = None,

@@ -30,8 +30,10 @@ def collar_in(
     joins a corner of the scene, or runs out of this part towards one. `values` is asked only if
     something does, so that most parts cost no reading elsewhere.
     """
-    found = None
+    found, rim = None, np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     for value in _candidates(pixels):
+        if not _solid(rim, value).any():
+            continue
         seeds = _seeds(pixels, value, at_edge) & valid
         if seeds.any() and value in values():
             joined = _flooded(seeds, _solid(pixels, value))

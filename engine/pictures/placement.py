@@ -60,7 +60,9 @@ class Placement:
     def averaged(self, fine: Pixels, scale: int) -> Pixels:
         """From the input enlarged `scale` times: the mean over each output pixel's area."""
         edges = self.rows * scale, self.columns * scale
-        if fine.shape[:2] == self.size and all(np.allclose(e, np.arange(len(e))) for e in edges):
+        if fine.shape[:2] == self.size and all(
+            abs(e[0]) + abs(e[-1] + 1 - len(e)) < 1e-6 for e in edges
+        ):
             return fine
         (bands,), exact = fine.shape[2:], np.result_type(fine.dtype, np.float32)
         (height, width), flat = self.size, fine.reshape(len(fine), -1)

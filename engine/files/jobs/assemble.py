@@ -9,7 +9,7 @@ from itertools import accumulate, chain
 from pathlib import Path
 
 from rs_engine.errors import OutputError, reported_as
-from rs_engine.files.jobs.block_store import BlockStore, discard_blocks
+from rs_engine.files.jobs.block_store import BlockStore
 from rs_engine.files.jobs.plan import FilePlan
 from rs_engine.files.jobs.requests import Outcome
 from rs_engine.files.read.cloud_cover import cloud_cover
@@ -53,9 +53,9 @@ def assemble(plan: FilePlan, stopped: threading.Event) -> Outcome:
                 path.parent.mkdir(exist_ok=True)
                 content.replace(path)
                 continue
-            with atomic_path(path, drafts=scratch) as sidecar:
+            with atomic_path(path, drafts=store.folder) as sidecar:
                 sidecar.write_bytes(content)
-    discard_blocks(target)
+    store.discard()
     # From the file, since some of its blocks may come from an earlier run.
     cover = cloud_cover(target) if output.description.is_cloud_mask else None
     return Outcome(plan.request, True, round(plan.grid.width * plan.grid.height), cover)

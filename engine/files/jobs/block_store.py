@@ -44,8 +44,10 @@ class BlockStore:
     def open(self) -> None:
         """Makes the folder, so that a place that cannot be written fails before the work."""
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            for path in (*self._home.iterdir(), *self.folder.iterdir()):
+            is_new = not self._home.exists()
+            self._home.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(exist_ok=True)
+            for path in () if is_new else (*self._home.iterdir(), *self.folder.iterdir()):
                 if path.is_dir() and path != self.folder:
                     shutil.rmtree(path)
                 elif path.suffix == ".partial":
@@ -60,6 +62,8 @@ class BlockStore:
         """The size of each, by its number."""
         if self.spool:
             return {number: part.size for number, part in enumerate(self.spool.parts())}
+        if not os.path.isdir(self.folder):  # noqa: PTH112
+            return {}
         return {int(path.stem): path.stat().st_size for path in self.folder.glob("*.block")}
 
     def parts(self) -> list[Part]:
@@ -78,7 +82,15 @@ class BlockStore:
             raise OutputError(f"cannot write {self._target}: {error.__cause__}") from error
 
     def scratch(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.folder))
+        """A folder for the assembly. With a spool it is not made yet, as few files need it."""
+        return self.folder / "scratch" if self.spool else Path(tempfile.mkdtemp(dir=self.folder))
+
+    def discard(self) -> None:
+        try:
+            self.folder.rmdir()  # a lone block leaves it empty, and this is far cheaper
+            self._home.rmdir()
+        except OSError:
+            discard_blocks(self._target)
 
     def tidy(self) -> None:
         """Keeps only finished blocks."""

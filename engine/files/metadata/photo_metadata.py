@@ -31,6 +31,7 @@ DESCRIPTIVE_TAGS = {
     *(Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit),
     *(Tag.BlackLevel, Tag.BlackLevelRepeatDim, Tag.ExifOffset, Tag.GPSInfo),
 }
+_READ_OF_A_TIFF = {*DESCRIPTIVE_TAGS, Tag.DNGVersion, Tag.XMLPacket, Tag.InterColorProfile}
 # Not through Image.open, whose limit on pixels is for decoding them.
 _READERS: dict[str, Callable[[Path], Image]] = {
     "GIF": GifImagePlugin.GifImageFile,
@@ -135,7 +136,7 @@ def _of_photo(path: Path, reader: Callable[[Path], Image]) -> PhotoMetadata:
 
 def _of_tiff(path: Path) -> PhotoMetadata:
     with path.open("rb") as file:
-        tags = next(tiff_directories.read(file))
+        tags = next(tiff_directories.read(file, _READ_OF_A_TIFF))
     if Tag.DNGVersion in tags:
         raise InputError(f"{path} {IS_RAW}")
     xmp, icc = (

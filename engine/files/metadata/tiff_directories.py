@@ -1,7 +1,7 @@
 """TIFF directories, for GeoTIFF pages and EXIF alike. Pillow codes them; this keeps their types."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 from PIL import ExifTags, TiffTags
@@ -24,8 +24,8 @@ class Entry(NamedTuple):
 Directory: TypeAlias = dict[int, Entry]
 
 
-def read(file: BinaryIO) -> Iterator[Directory]:
-    """The chain of pages, as far as it is asked for."""
+def read(file: BinaryIO, only: Container[int] | None = None) -> Iterator[Directory]:
+    """The chain of pages, as far as it is asked for. `only` spares decoding their other tags."""
     header = file.read(16)
     big, prefix = 43 in header[2:4], header[:2]
     # Pillow knows a BigTIFF by its third byte, which holds only in little-endian ones.
@@ -35,7 +35,8 @@ def read(file: BinaryIO) -> Iterator[Directory]:
         coded = ImageFileDirectory_v2(model, prefix, group)
         file.seek(offset)
         coded.load(file)
-        found = {tag: Entry(coded.tagtype[tag], coded[tag]) for tag in coded}
+        wanted = (tag for tag in coded if depth or only is None or tag in only)
+        found = {tag: Entry(coded.tagtype[tag], coded[tag]) for tag in wanted}
         for tag in found.keys() & _POINTERS:
             pointer = found.pop(tag).value
             if depth < _DEEPEST and isinstance(pointer, int) and pointer:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -102,7 +103,7 @@ def create_tiff(path: str, **profile: Any) -> DatasetWriter:
 def local_files(raster: DatasetReader) -> list[Path]:
     """All that it is read from. For a file in an archive, the archive."""
     paths = (Path(re.sub(r"^(/vsi\w+/)+", "", name)) for name in raster.files)
-    found = (next(filter(os.path.isfile, (path, *path.parents)), None) for path in paths)
+    found = (next(filter(os.path.isfile, chain([path], path.parents)), None) for path in paths)
     return list(dict.fromkeys(path for path in found if path))
 
 

@@ -71,7 +71,7 @@ class Scene:
     def visible(self) -> list[int]:
         return list(self.roles.visible)
 
-    @property
+    @cached_property
     def files(self) -> list[Path]:
         """All the local ones that it is read from."""
         if is_url(self.name):

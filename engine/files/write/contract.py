@@ -81,7 +81,10 @@ class Format(ABC):
         """The file, from rows of encoded blocks."""
 
     def finish(self, draft: Path, parts: list[list[Part]], scratch: Path) -> None:
-        """In place of `assemble`, if it has `room_before_blocks`: ends a draft that holds them."""
+        """In place of `assemble`, if it has `room_before_blocks`: ends a draft that holds them.
+
+        It makes the folder `scratch` if it needs it.
+        """
         raise NotImplementedError
 
     @abstractmethod

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from rs_engine.files.metadata import tiff_directories
 from rs_engine.files.metadata.description import Description
 from rs_engine.files.metadata.photo_metadata import DESCRIPTIVE_TAGS
 from rs_engine.files.metadata.tiff_directories import Directory, Entry
-from rs_engine.files.read.gdal import environment, open_raster
-from rs_engine.files.write import tiff_pages
+from rs_engine.files.read.gdal import open_raster
+from rs_engine.files.write import geotiff_tags, tiff_pages
 from rs_engine.files.write.contract import Format, Part, Picture
 from rs_engine.files.write.overviews import halved
 from rs_engine.files.write.tiff_pages import Level, Tags
@@ -68,18 +69,17 @@ class GeoTiff(Format):
         return self._packed(picture, min(self._overviews, (tiles & -tiles).bit_length() - 1))
 
     def assemble(self, parts: list[list[Part]], scratch: Path) -> Iterator[bytes]:
-        tags = self._tags(scratch)
+        tags = self._tags()
         levels = self._all_levels(parts, tags, scratch / "coarse.blocks", scratch)
         return tiff_pages.cloud_optimised(levels, tags)
 
     def finish(self, draft: Path, parts: list[list[Part]], scratch: Path) -> None:
-        tags = self._tags(scratch)
+        tags = self._tags()
         tiff_pages.end_in_place(draft, self._all_levels(parts, tags, draft, scratch), tags)
 
     def sidecars(self, scratch: Path) -> dict[Path, Path | bytes]:
         """GDAL needs one for a CRS that GeoTIFF's keys cannot express."""
-        made = scratch / "template.tif.aux.xml"
-        return {self.sidecar_paths[0]: made.read_bytes()} if made.exists() else {}
+        return {self.sidecar_paths[0]: made} if (made := self._coded.sidecar) else {}
 
     def _packed(self, picture: Picture, overviews: int) -> list[bytes]:
         """Row of tiles by row, so that each is halved while it is still in the cache."""
@@ -97,11 +97,12 @@ class GeoTiff(Format):
             picture = Picture.stacked(halves) if halves else picture
         return tiff_pages.pack_block(size, levels)
 
-    def _tags(self, scratch: Path) -> Tags:
-        with environment():
-            self.description.write_template(scratch / "template.tif", **self._layout)
-        with (scratch / "template.tif").open("rb") as file:
-            template = next(tiff_directories.read(file))
+    @cached_property
+    def _coded(self) -> geotiff_tags.Coded:
+        return geotiff_tags.coded(self.description, self._layout)
+
+    def _tags(self) -> Tags:
+        template = self._coded.tags
         common = {tag: entry for tag, entry in template.items() if tag in _IN_EVERY_LEVEL}
         return Tags(self._photo_tags() | template, common)
 
@@ -113,6 +114,7 @@ class GeoTiff(Format):
         depth = len(description.bands) * description.dtype.itemsize
         steps = max(1, (_COARSE_BLOCK_BYTES // depth // TILE**2).bit_length() // 2)
         while left := self._overviews + 1 - len(levels):
+            scratch.mkdir(exist_ok=True)
             with (coarse := scratch / "coarse.tif").open("wb") as file:
                 file.writelines(tiff_pages.cloud_optimised(levels[-1:], Tags(tags.overview, {})))
             blocks, side = list[list[Part]](), TILE << steps
