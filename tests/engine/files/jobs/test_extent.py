@@ -10,6 +10,7 @@ from rasterio.features import geometry_mask
 
 from rs_engine import InputError
 from rs_engine.files.jobs import blocks
+from rs_engine.pictures.means import keep_means
 from support.commands import run
 from support.graphs import largest_difference, picture
 from support.rasters import pixels, upscaled, upscaled_pixels, write
@@ -79,6 +80,20 @@ def test_a_resolution_starts_at_the_areas_corner_and_keeps_gaps_and_flags(engine
     columns = 20.4 + 0.3 * (np.arange(132) + 0.5)
     assert np.abs(ramp[40:] - (95 + 10 * columns)).mean() < 2
     assert np.array_equal(flags[-1], frame[49, columns.astype(int), 1])
+
+
+@pytest.mark.parametrize("scale", [1, 3, 4, 16])
+@pytest.mark.parametrize(
+    ("dtype", "nodata"), [("u1", None), ("u1", 0), ("i1", 5), ("u2", 65535), ("u4", None)]
+)
+def test_sums_are_exact_however_far_off_they_were(dtype, nodata, scale):
+    limits, random = np.iinfo(dtype), np.random.default_rng(0)
+    large = random.integers(limits.min, limits.max, (9 * scale, 7 * scale, 3), dtype, endpoint=True)
+    small = random.choice(np.array([limits.min, 1, 4, 6, 99, limits.max], dtype), (9, 7, 3))
+    small[small == nodata] = 9
+    keep_means(large, small, nodata)
+    assert np.array_equal(large.reshape(9, scale, 7, scale, 3).mean((1, 3)), small)
+    assert not np.any(large == nodata)
 
 
 @pytest.mark.parametrize("scale", [4, 3])

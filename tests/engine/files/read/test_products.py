@@ -49,6 +49,27 @@ def test_sentinel_2s_20_m_bands_join_its_10_m_ones(engine, tmp_path):
         assert [name[:2] for name in result.descriptions] == ["B5", "B4"]
 
 
+@pytest.mark.parametrize("full_range", [False, True])
+def test_an_avif_of_ten_bits_keeps_them(engine, tmp_path, full_range):
+    av = pytest.importorskip("av")
+    luma, path = np.arange(64 * 64, dtype="<u2").reshape(64, 64) // 16 + 400, tmp_path / "in.avif"
+    with av.open(path, "w", "avif") as file:
+        track = file.add_stream("libsvtav1", 1, {"crf": "1"}, width=64, height=64)
+        track.codec_context.pix_fmt, track.codec_context.color_range = "yuv420p10le", 1 + full_range
+        frame = av.VideoFrame(64, 64, "yuv420p10le")
+        for plane, values in zip(
+            frame.planes, (luma, *[np.full((32, 32), 512, "<u2")] * 2), strict=True
+        ):
+            plane.update(values)
+        file.mux([*track.encode(frame), *track.encode()])
+    engine.process(path, tmp_path / "out.tif", output_scale=1, keep_means=True)
+    with rasterio.open(tmp_path / "out.tif") as result:
+        green = result.read(2)
+    expected = luma / 1023 if full_range else (luma - 64) / 876
+    assert len(np.unique(green)) > 200  # 8 bits would leave a quarter of the 256
+    assert np.abs(green / 65535 - expected).mean() < 1 / 255
+
+
 def test_an_avif_is_upscaled_with_its_exif(engine, tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Make] = "DJI"

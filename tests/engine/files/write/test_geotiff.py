@@ -1,6 +1,8 @@
 """The layout of what is written: codecs, overviews, COG and BigTIFF."""
 
+import io
 import struct
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +10,9 @@ import rasterio
 from PIL import Image
 
 from rs_engine.files.write import geotiff, tiff_pages
+from rs_engine.files.write.contract import Picture
+from rs_engine.files.write.overviews import halved
+from rs_engine.files.write.tile_codecs import encode_tiles
 from rs_engine.pictures.metrics import psnr
 from support.graphs import largest_difference, picture
 from support.rasters import by_four, pixels, upscaled, upscaled_pixels, write
@@ -34,6 +39,48 @@ def test_jpeg_keeps_the_footprint_in_a_mask(engine, source, small_blocks):
         assert psnr(pixels(result), exact) > 38
     with rasterio.open(source.with_name("out.tif"), overview_level=1) as coarse:
         assert psnr(pixels(coarse)[:, :64], FRAME[:, :64]) > 23
+
+
+@pytest.mark.parametrize("bands", [1, 3])
+def test_each_jpeg_tile_is_what_it_would_be_alone(bands):
+    row = picture(200, 9 * 256 + 40, bands)  # the restart markers count to eight
+    padded = np.pad(row, [(0, 56), (0, 216), (0, 0)], "edge")
+    for tile, part in zip(encode_tiles(row, "jpeg"), np.split(padded, 10, 1), strict=True):
+        alone = io.BytesIO()
+        Image.fromarray(part.squeeze()).save(alone, "JPEG", quality=92)
+        assert np.array_equal(Image.open(io.BytesIO(tile)), Image.open(alone))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "f4", "f8"])
+def test_halving_is_the_rounded_mean_up_to_the_types_limits(dtype):
+    is_float = dtype[0] == "f"
+    limits = (np.finfo if is_float else np.iinfo)(dtype)
+    values = np.array([limits.max, limits.max - 1, 0, 1, 2, 3, 7, limits.min], dtype)
+    large = np.random.default_rng(0).choice(values[: 7 if is_float else 8], (64, 90, 3))
+    means = (large / np.float64(4)).reshape(32, 2, 45, 2, 3).sum((1, 3))
+    half = halved(Picture(large, None), SimpleNamespace(nodata=None, classes=[])).pixels
+    expected = means if is_float else np.floor(means + 0.5)
+    np.testing.assert_allclose(half, expected, rtol=1e-6 * is_float)
+
+
+@pytest.mark.parametrize("pixels_are", ["Area", "Point"])
+def test_files_that_share_their_tags_keep_their_own_place_and_record(engine, tmp_path, pixels_are):
+    (tmp_path / "in").mkdir()
+    places = [("EPSG:32633", 5e5), ("EPSG:32633", 4e5 + 0.1), ("EPSG:32634", 4e5)]
+    for i, (crs, x) in enumerate(places):
+        place = {"crs": crs, "transform": rasterio.Affine(2, 0, x, 0, -2, 4e6 - i)}
+        with rasterio.open(write(tmp_path / f"in/{i}.tif", FRAME[:8, :8], **place), "r+") as file:
+            file.update_tags(AREA_OR_POINT=pixels_are)
+    engine.process(tmp_path / "in", tmp_path / "out")
+    records = set()
+    for i in range(3):
+        with (
+            rasterio.open(tmp_path / f"in/{i}.tif") as given,
+            rasterio.open(tmp_path / f"out/{i}.tif") as made,
+        ):
+            assert (made.crs, made.bounds) == (given.crs, given.bounds)
+            records.add(made.tags()["RS_ENGINE"])
+    assert len(records) == 3
 
 
 @pytest.mark.parametrize("gaps", ["nodata", "mask", "alpha"])
