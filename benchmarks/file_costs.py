@@ -17,6 +17,7 @@ from rs_engine.files.jobs.requests import Models, Request
 from rs_engine.pipeline.runners.contract import InFlight, Runner, Tile
 from rs_engine.pipeline.runners.host import HostRunner
 from rs_engine.pixels import Pixels
+from rs_engine.system.array_pool import ArrayPool
 
 _LIKE_OURS = {
     "compress": "deflate",
@@ -32,6 +33,7 @@ class _Replay(HostRunner):
     def __init__(self, real: Runner) -> None:
         self.precision, self._real = real.precision, real
         self.is_recording, self._tiles = True, deque[Pixels]()
+        self._pool = ArrayPool()
 
     def start(self, batch: Sequence[Tile]) -> InFlight:
         for tile in batch:

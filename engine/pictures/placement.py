@@ -1,17 +1,14 @@
 """Where an output's pixels lie on its input's, and the values that they take from them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
-from operator import iadd
+from operator import iadd, ior
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
-from rs_engine.pictures.resample import strips
-from rs_engine.pixels import DType, Pixels
-
-_RUN_VALUES = 24
+from rs_engine.pictures.resample import strips, whole_pixels
+from rs_engine.pixels import Pixels
 
 
 @dataclass(frozen=True)
@@ -44,8 +41,7 @@ class Placement:
         """Copies `nearest(small)` into `large` where the input's `where` is true."""
         rows, columns = self.under(*small.shape[:2])
         if where.shape[2] < small.shape[2]:  # whole pixels, which move as one value
-            whole = f"V{small[0, 0].nbytes}"
-            large, small = large.view(whole), np.ascontiguousarray(small).view(whole)
+            large, small = whole_pixels(large), whole_pixels(np.ascontiguousarray(small))
         touched = np.logical_or.reduce(np.moveaxis(where, 2, 0))
         for part in strips(len(rows), large[0].nbytes):
             down = slice(rows[part.start], rows[part.stop - 1] + 1)
@@ -65,20 +61,32 @@ class Placement:
         ):
             return fine
         (bands,), exact = fine.shape[2:], np.result_type(fine.dtype, np.float32)
-        (height, width), flat = self.size, fine.reshape(len(fine), -1)
-        down = [(at, share[:, None].astype(exact)) for at, share in _taps(edges[0], len(fine))]
-        starts, mixes = _banded(edges[1], fine.shape[1], bands, exact)
-        result = np.empty((height, width * bands), fine.dtype)
-        for part in strips(height, 2 * flat.shape[1]):
-            lines = reduce(
-                iadd, (np.multiply(flat[at[part]], s[part], dtype=exact) for at, s in down)
-            )
-            windows = sliding_window_view(lines, mixes.shape[1], axis=1)[:, starts]
-            means = np.empty((len(lines), len(mixes), mixes.shape[2]), exact)
-            np.matmul(windows.swapaxes(0, 1), mixes, out=means.swapaxes(0, 1))
+        down, across = (_taps(*each) for each in zip(edges, fine.shape, strict=False))
+        down = [(at, share[:, None].astype(exact)) for at, share in down]
+        # Over flat rows, since NumPy is slow along a short last axis.
+        across = [
+            ((at[:, None] * bands + np.arange(bands)).ravel(), share.repeat(bands).astype(exact))
+            for at, share in across
+        ]
+        flat, result = fine.reshape(len(fine), -1), np.empty((*self.size, bands), fine.dtype)
+        for part in strips(len(result), exact.itemsize * flat.shape[1]):
+            lines = _weighted_sum((flat[at[part]].astype(exact), s[part]) for at, s in down)
+            # No index is out of bounds, and that mode is the fastest.
+            means = _weighted_sum((lines.take(at, 1, mode="wrap"), s) for at, s in across)
             means = means if fine.dtype.kind == "f" else np.rint(means, out=means)
-            result[part] = means.reshape(len(means), -1)[:, : width * bands]
-        return result.reshape(height, width, bands)
+            result[part] = means.reshape(len(means), -1, bands)
+        return result
+
+    def touched(self, shown: Pixels, height: int, width: int) -> Pixels:
+        """The input's pixels that lie under the centre of any that is `shown`."""
+        for under, length in zip(self.under(height, width), (height, width), strict=True):
+            own, first, count = np.unique(under, return_index=True, return_counts=True)
+            merged = np.zeros((length, shown.shape[1]), bool)
+            merged[own] = reduce(
+                ior, (shown[first + np.minimum(k, count - 1)] for k in range(count.max()))
+            )
+            shown = np.ascontiguousarray(merged.T)
+        return shown
 
     def under(self, height: int, width: int) -> list[Pixels]:
         """The input's row under the centre of each row, and the same for columns."""
@@ -89,31 +97,20 @@ class Placement:
         ]
 
 
-def _banded(edges: Pixels, length: int, bands: int, dtype: DType) -> tuple[Pixels, Pixels]:
-    """For each short run of pixels: where its window starts in a flat row, and its weights.
-
-    Small matrix products are several times faster than gathering each pixel's taps.
-    """
-    taps, pixels = _taps(edges, length), np.arange(len(edges) - 1)
-    run, within = np.divmod(pixels, max(1, _RUN_VALUES // bands))
-    starts = taps[0][0][within == 0]
-    reach = int((taps[-1][0] - starts[run]).max()) + 1
-    starts = np.minimum(starts, length - reach)
-    mixes = np.zeros((len(starts), reach, bands, within.max() + 1, bands), dtype)
-    for (at, share), band in product(taps, range(bands)):
-        mixes[run, at - starts[run], band, within, band] += share
-    return starts * bands, mixes.reshape(len(starts), reach * bands, -1)
+def _weighted_sum(terms: Iterable[tuple[Pixels, Pixels]]) -> Pixels:
+    """It works in the terms' own arrays."""
+    return np.asarray(reduce(iadd, (np.multiply(x, share, out=x) for x, share in terms)))
 
 
 def _taps(edges: Pixels, length: int) -> list[tuple[Pixels, Pixels]]:
     """For the first, second and so on of the pixels between two edges: its index and its share."""
     starts, ends = edges[:-1].clip(0, length - 1e-6), edges[1:].clip(0, length)
-    first = np.floor(starts)
+    first = np.floor(starts + 1e-9)
     return [
         (
             np.minimum(first + k, length - 1).astype(np.intp),
             (np.minimum(ends, first + k + 1) - np.maximum(starts, first + k)).clip(0)
             / (ends - starts),
         )
-        for k in range(int((np.ceil(ends) - first).max()))
+        for k in range(int((np.ceil(ends - 1e-9) - first).max()))
     ]

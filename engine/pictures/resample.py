@@ -61,6 +61,11 @@ def over_squares(combine: np.ufunc, large: Pixels, side: int, dtype: DType | Non
     return result.reshape(rows.shape)
 
 
+def whole_pixels(picture: Pixels) -> Pixels:
+    """A view in one band, whose values are the pixels' bytes. It can only be copied."""
+    return picture.view(f"V{picture.shape[-1] * picture.itemsize}")
+
+
 def copy_bands(target: Pixels, source: Pixels, places: Sequence[int] | None = None) -> None:
     """To `places` among the target's, one by one: NumPy is slow along a short last axis."""
     for band, place in enumerate(places or range(source.shape[2])):

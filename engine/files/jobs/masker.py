@@ -37,7 +37,7 @@ class Masker:
 
     def start(self, patch: Patch, progress: Progress) -> Pending[Picture]:
         needed, count = patch.wanted & patch.area.footprint, 1 + self.shadows
-        shown = patch.area.bands(self.bands).footprint[patch.keep]
+        shown = patch.placement.nearest(patch.area.bands(self.bands).footprint[patch.keep])
         shown = shown if patch.inside is None else shown & patch.inside
 
         def finish(chances: Pixels) -> Picture:

@@ -34,12 +34,8 @@ class Patch:
         if self.inside is None:
             wanted[self.keep] = True
         elif self.inside.any():
-            # Sampled once in each input pixel at the least, and grown to cover those between.
-            rows, columns = self.placement.under(*wanted[self.keep].shape)
-            shown = np.logical_or.reduceat(self.inside, np.unique(rows, return_index=True)[1])
-            shown = np.logical_or.reduceat(shown, np.unique(columns, return_index=True)[1], 1)
-            within = np.zeros_like(wanted[self.keep])
-            within[np.ix_(np.unique(rows), np.unique(columns))] = shown
+            # Grown, since an output pixel may reach past the one under its centre.
+            within = self.placement.touched(self.inside, *wanted[self.keep].shape)
             wanted[self.keep] = gaps.dilated(within)
         return wanted
 

@@ -14,7 +14,7 @@ from rs_engine.files.write.contract import Picture
 from rs_engine.pictures import clouds, gaps
 from rs_engine.pictures.means import keep_means
 from rs_engine.pictures.placement import Placement
-from rs_engine.pictures.resample import bicubic, cells, copy_bands, repeated, strips
+from rs_engine.pictures.resample import bicubic, cells, copy_bands, repeated, strips, whole_pixels
 from rs_engine.pictures.values import BandGroup, ValueRange
 from rs_engine.pipeline.pending import Pending
 from rs_engine.pipeline.pipeline import Pipeline, Progress, joined
@@ -126,10 +126,10 @@ class Upscaler:
             np.copyto(alpha, smooth, "unsafe", where=placement.nearest(soft))
             footprint = alpha != 0
         if patch.inside is not None:
-            outside = ~patch.inside
-            large[outside] = self.nodata or 0
+            gap = np.full(large.shape[2], self.nodata or 0, large.dtype)
             if self.alpha is not None:
-                large[..., self.alpha][outside] = 0
+                gap[self.alpha] = 0
+            np.copyto(whole_pixels(large), whole_pixels(gap), where=~patch.inside[..., None])
             footprint = patch.inside if footprint is None else footprint & patch.inside
         return Picture(large, footprint)
 

@@ -50,8 +50,11 @@ class Grid:
         axes = (rows, self.top, self.scale_down, height), (columns, self.left, self.scale, width)
         for wanted, origin, scale, length in axes:
             at = origin + np.arange(wanted.start, wanted.stop + 1) / scale
-            first = min(math.floor(at[0] + SLACK), length - 1)
-            parts.append(slice(first, min(math.ceil(at[-1] - SLACK), length)))
+            first, end = math.floor(at[0] + SLACK), math.ceil(at[-1] - SLACK)
+            if scale % 1:  # the most that it can be, so that blocks share one shape
+                end = first + math.ceil(at[-1] - at[0] - SLACK) + 1
+            first = max(0, min(first, length - (end - first if scale % 1 else 1)))
+            parts.append(slice(first, min(end, length)))
             edges.append(at - first)
         return (parts[0], parts[1]), Placement(*edges)
 

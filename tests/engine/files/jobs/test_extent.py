@@ -8,7 +8,7 @@ import rasterio
 from rasterio import Affine, warp
 from rasterio.features import geometry_mask
 
-from rs_engine import InputError
+from rs_engine import Engine, InputError
 from rs_engine.files.jobs import blocks
 from rs_engine.pictures.means import keep_means
 from support.commands import run
@@ -138,3 +138,13 @@ def test_the_command_takes_the_same_options(source):
     with rasterio.open(source.with_name("out.tif")) as large:
         means = pixels(large).reshape(30, 3, 40, 3, 3).mean((1, 3))
     assert np.array_equal(means, FRAME[10:40, 20:60])
+
+
+def test_a_cloud_mask_can_lie_on_a_grid_between_the_inputs_pixels(source):
+    write(source, FRAME)
+    with Engine("cloud_gan", backend="cpu") as clouds:
+        whole = upscaled_pixels(clouds, source, probability=True)
+        with upscaled(clouds, source, bounds=BOX, resolution=0.5, probability=True) as result:
+            found, (column, row) = pixels(result), ~result.transform * (500_000, 4_000_000)
+    top, left = round(-row), round(-column)
+    assert np.abs(found - whole[top:, left:][: len(found), : found.shape[1]]).max() < 0.02
