@@ -8,8 +8,9 @@ import rasterio
 from rasterio import Affine, warp
 from rasterio.features import geometry_mask
 
-from rs_engine import InputError
+from rs_engine import Engine, InputError
 from rs_engine.files.jobs import blocks
+from rs_engine.pictures.means import keep_means
 from support.commands import run
 from support.graphs import largest_difference, picture
 from support.rasters import pixels, upscaled, upscaled_pixels, write
@@ -81,6 +82,20 @@ def test_a_resolution_starts_at_the_areas_corner_and_keeps_gaps_and_flags(engine
     assert np.array_equal(flags[-1], frame[49, columns.astype(int), 1])
 
 
+@pytest.mark.parametrize("scale", [1, 3, 4, 16])
+@pytest.mark.parametrize(
+    ("dtype", "nodata"), [("u1", None), ("u1", 0), ("i1", 5), ("u2", 65535), ("u4", None)]
+)
+def test_sums_are_exact_however_far_off_they_were(dtype, nodata, scale):
+    limits, random = np.iinfo(dtype), np.random.default_rng(0)
+    large = random.integers(limits.min, limits.max, (9 * scale, 7 * scale, 3), dtype, endpoint=True)
+    small = random.choice(np.array([limits.min, 1, 4, 6, 99, limits.max], dtype), (9, 7, 3))
+    small[small == nodata] = 9
+    keep_means(large, small, nodata)
+    assert np.array_equal(large.reshape(9, scale, 7, scale, 3).mean((1, 3)), small)
+    assert not np.any(large == nodata)
+
+
 @pytest.mark.parametrize("scale", [4, 3])
 @pytest.mark.parametrize(("dtype", "nodata"), [("uint16", 0), ("int16", 0), ("float32", np.nan)])
 def test_each_input_pixel_is_the_mean_of_its_own(
@@ -123,3 +138,13 @@ def test_the_command_takes_the_same_options(source):
     with rasterio.open(source.with_name("out.tif")) as large:
         means = pixels(large).reshape(30, 3, 40, 3, 3).mean((1, 3))
     assert np.array_equal(means, FRAME[10:40, 20:60])
+
+
+def test_a_cloud_mask_can_lie_on_a_grid_between_the_inputs_pixels(source):
+    write(source, FRAME)
+    with Engine("cloud_gan", backend="cpu") as clouds:
+        whole = upscaled_pixels(clouds, source, probability=True)
+        with upscaled(clouds, source, bounds=BOX, resolution=0.5, probability=True) as result:
+            found, (column, row) = pixels(result), ~result.transform * (500_000, 4_000_000)
+    top, left = round(-row), round(-column)
+    assert np.abs(found - whole[top:, left:][: len(found), : found.shape[1]]).max() < 0.02
