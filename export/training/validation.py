@@ -17,7 +17,7 @@ from rs_export.training.hardware import Hardware
 from rs_export.training.samples import Samples
 
 _BATCH = 8
-_SHIFT_ALLOWANCE = 0.05
+_SHIFT_ALLOWANCE, _STRIPE_ALLOWANCE = 0.02, 0.5  # levels
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Scored:
     outputs: Pixels  # 8-bit, bands last
     summary: str
     shift: float = 0  # of local means, in levels
+    stripe: float = 0
 
 
 class Validation:
@@ -60,12 +61,15 @@ class Validation:
             f"PSNR {scores.mean():.2f} dB ({gains.mean():+.3f} over bicubic: {by_kind}), "
             f"invented stripe {stripe:.1f}, shift {shift:.2f}"
         )
-        return Scored(float(scores.mean()), outputs, summary, float(shift))
+        return Scored(float(scores.mean()), outputs, summary, float(shift), stripe)
 
     def is_as_faithful(self, after: Scored, before: Scored) -> bool:
-        """Whether it has lost no more than the allowance, and keeps local means about as well."""
-        is_steady = after.shift <= before.shift + _SHIFT_ALLOWANCE
-        return is_steady and after.score >= before.score - self.allowance
+        """Whether its score, its shift and its invented stripe are each within their allowance."""
+        return (
+            after.score >= before.score - self.allowance
+            and after.shift <= before.shift + _SHIFT_ALLOWANCE
+            and after.stripe <= before.stripe + _STRIPE_ALLOWANCE
+        )
 
     @torch.no_grad()
     def _draw(self, generator: Generator, inputs: Tensor) -> Pixels:
