@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -116,13 +117,16 @@ class Trainer:
     def _batches(self, stage: PixelStage, steps: range) -> Iterator[tuple[Tensor, Tensor]]:
         hardware, on_gpu = self._hardware, self._hardware.device.type == "cuda"
         size = self._run.batch * stage.batches_a_step
+        workers = min(12, (os.cpu_count() or 1) // hardware.processes) if on_gpu else 0
         loader = DataLoader(
             self._run.samples,
             batch_sampler=(
                 list(range(step * size + hardware.rank, (step + 1) * size, hardware.processes))
                 for step in steps
             ),
-            num_workers=min(12, (os.cpu_count() or 1) // hardware.processes) if on_gpu else 0,
+            num_workers=workers,
+            # Workers that are not forked, as from Python 3.14 on, would each copy the imagery.
+            multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
             pin_memory=on_gpu,
         )
         for inputs, truths in loader:

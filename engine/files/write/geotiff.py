@@ -19,6 +19,7 @@ from rs_engine.files.metadata import tiff_directories
 from rs_engine.files.metadata.description import Description
 from rs_engine.files.metadata.photo_metadata import DESCRIPTIVE_TAGS
 from rs_engine.files.metadata.tiff_directories import Directory, Entry
+from rs_engine.files.read.block_cache import block_cache
 from rs_engine.files.read.gdal import open_raster
 from rs_engine.files.write import geotiff_tags, tiff_pages
 from rs_engine.files.write.contract import Format, Part, Picture
@@ -118,7 +119,7 @@ class GeoTiff(Format):
             with (coarse := scratch / "coarse.tif").open("wb") as file:
                 file.writelines(tiff_pages.cloud_optimised(levels[-1:], Tags(tags.overview, {})))
             blocks, side = list[list[Part]](), TILE << steps
-            with open_raster(coarse) as raster, more.open("ab") as file:
+            with block_cache(), open_raster(coarse) as raster, more.open("ab") as file:
                 for top in range(0, raster.height, side):
                     blocks.append([])
                     for x in range(0, raster.width, side):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import rasterio
 from PIL import Image
+from rasterio.env import get_gdal_config
 
 from rs_engine.files.write import geotiff, tiff_pages
 from rs_engine.files.write.contract import Picture
@@ -101,6 +102,19 @@ def test_overviews_average_the_ground_alone(engine, source, small_blocks, monkey
             found = pixels(overview, indexes=[1, 2, 3], masked=True)
         assert np.array_equal(found.mask, expected.mask)
         assert largest_difference(found, expected) <= 2
+
+
+def test_coarse_overviews_are_made_in_a_small_cache(engine, source, small_blocks, monkeypatch):
+    sizes, footprint = [], geotiff.GeoTiff._footprint
+
+    def noting(*given):
+        sizes.append(get_gdal_config("GDAL_CACHEMAX"))
+        return footprint(*given)
+
+    monkeypatch.setattr(geotiff.GeoTiff, "_footprint", noting)
+    monkeypatch.setattr(geotiff, "_SMALLEST_OVERVIEW", 150)
+    upscaled_pixels(engine, write(source, FRAME), cog=True)
+    assert 0 < max(sizes) < 128 << 20
 
 
 @pytest.mark.parametrize("big", [False, True])
