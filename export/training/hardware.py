@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor, distributed
@@ -42,20 +43,25 @@ class Hardware:
         return f"{name} in {str(self.dtype).removeprefix('torch.')}{together}"
 
 
+@cache
+def has_bf16(device: torch.device) -> bool:
+    """In its own circuits: emulated BF16 is many times slower than FP32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 @contextmanager
 def find_hardware() -> Iterator[Hardware]:
     if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        device, dtype = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))), torch.float16
         torch.cuda.set_device(device)
         torch.backends.cudnn.deterministic = True  # so that a resumed run repeats exactly
-        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        dtype = torch.bfloat16 if has_bf16 else torch.float16
     else:
-        device, features = torch.device("cpu"), torch.cpu.get_capabilities()
-        # Emulated BF16 is slower than FP32.
-        has_bf16 = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
-        dtype = torch.bfloat16 if has_bf16 else torch.float32
+        device, dtype = torch.device("cpu"), torch.float32
         torch.set_flush_denormal(True)  # a clipped critic's gradients would crawl otherwise
+    dtype = torch.bfloat16 if has_bf16(device) else dtype
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Hardware(device, dtype)
         return

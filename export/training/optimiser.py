@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, optim
 
+from rs_export.training.hardware import has_bf16
+
 _DECAY, _MOMENTUM = 0.02, 0.95
 _NARROWEST = 8  # a layer with fewer inputs or outputs is an image's way in or out
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # Muon's published quintic
@@ -66,7 +68,8 @@ def _orthogonalised(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalised(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
-    x: Tensor = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)).bfloat16()
+    x: Tensor = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    x = x.bfloat16() if has_bf16(x.device) else x
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), x, beta=a)
