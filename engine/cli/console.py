@@ -1,6 +1,5 @@
 """What every command shares: one-line errors, warnings and a progress bar."""
 
-import atexit
 import gc
 import logging
 import sys
@@ -31,7 +30,6 @@ def run(app: typer.Typer, extra: str | None = None) -> None:
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     for package in ("rs_engine", "rs_calib", "rs_export", "rs_bench"):
         logging.getLogger(package).addHandler(handler)
-    atexit.register(gc.freeze)  # the system frees everything faster
     try:
         with importing():
             command = typer.main.get_command(app)
