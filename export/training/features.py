@@ -100,7 +100,8 @@ def _fetch(name: str) -> Path:
     try:
         return Path(hf_hub_download(repository, file, token=False))
     except Exception as error:  # the hub's errors share no base class
+        cause, others = str(error).partition("\n")[0], sorted(_ON_THE_HUB.keys() - {name})
         raise ModelError(
-            f"cannot download {repository} from Hugging Face: give its weights as --features FILE, "
-            f"or name another network ({', '.join(sorted(_ON_THE_HUB.keys() - {name}))})"
+            f"cannot download {repository} from Hugging Face ({cause}): give its weights as "
+            f"--features FILE, or name another network ({', '.join(others)})"
         ) from error
