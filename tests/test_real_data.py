@@ -100,8 +100,8 @@ def test_cloud_gan_finds_clouds_and_nothing_else(real_data):
     judge.add("cloud_gan", Engine("cloud_gan"), lambda _: None)
     otsu, ours = judge.scores.rows.values()
     assert otsu["IoU"] == pytest.approx(0.31, abs=0.015)
-    assert ours["IoU"] >= 0.76
-    assert ours["IoU stretched"] >= 0.71
+    assert ours["IoU"] >= 0.80
+    assert ours["IoU stretched"] >= ours["IoU"] - 0.03
     assert ours["called cloud in clear"] < 0.003
 
 
