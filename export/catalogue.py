@@ -27,7 +27,7 @@ def _by_name(*entries: Entry) -> dict[str, Entry]:
 
 
 SHIPPED = _by_name(
-    Entry("rrdb_wgan", "Rrdb", "x4, 23 residual-in-residual dense blocks: the best picture"),
+    Entry("rrdb_wgan", "Rrdb", "x4, 23 residual-in-residual dense blocks: the largest"),
     Entry("edge_gan", "EdgeNet", "x4, residual dense blocks on the image and on its edges"),
     Entry("wavelet_gan", "WaveletNet", "x4, one subnet for each Haar sub-band"),
     Entry("compact", "Compact", "x4, 16 layers of 64 channels: the default"),

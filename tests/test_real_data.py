@@ -79,7 +79,7 @@ def test_rrdb_wgan_builds_as_a_real_plan(real_data, rrdb_wgan, tmp_path, precisi
 
 def test_rrdb_wgan_from_export_to_picture(truths, rrdb_wgan):
     path = rrdb_wgan
-    assert mean_psnr(path, truths[::21]) > mean_psnr("compact", truths[::21]) - 0.15
+    assert mean_psnr(path, truths[::21]) > mean_psnr("compact", truths[::21]) - 0.08
     scene = truths[100][:24]
     whole, tiled = (Engine(path, backend="cpu", precision="fp32", tile=t) for t in (256, 128))
     assert largest_difference(whole(scene), tiled(scene)) <= 1
