@@ -14,7 +14,7 @@ from rs_engine.pixels import EXACT_WHITE
 _CONVERSION_COPIES = 3  # of the RGB result: as it is, clipped, and on its way to YUV
 
 
-def checked_scale(info: ModelInfo, output_scale: int | None) -> int:
+def _checked_scale(info: ModelInfo, output_scale: int | None) -> int:
     scales = [scale for scale in range(1, info.scale + 1) if info.scale % scale == 0]
     if output_scale not in (None, *scales):
         raise InputError(
@@ -24,7 +24,7 @@ def checked_scale(info: ModelInfo, output_scale: int | None) -> int:
 
 
 def with_conventions(model: Model, *, bgr: bool, output_scale: int | None) -> Model:
-    info, scale = model.info, checked_scale(model.info, output_scale)
+    info, scale = model.info, _checked_scale(model.info, output_scale)
     if bgr and info.bands != 3:
         raise InputError(f"BGR is an order of 3 bands, and this model takes {info.bands}")
     if not bgr and scale == info.scale:

@@ -28,6 +28,12 @@ from support.videos import (
 )  # fmt: skip
 
 
+def test_an_output_scale_that_does_not_divide_the_models(tmp_path):
+    assert stream(with_tracks(tmp_path / "in.mp4"), tmp_path / "out.mp4", "--output-scale", 3) == 0
+    pictures = read(tmp_path / "out.mp4").pictures
+    assert {(picture.width, picture.height) for picture in pictures} == {(144, 96)}
+
+
 @pytest.mark.parametrize(
     ("suffix", "tracks"),
     [(".mkv", {"subtitles": True}), (".ts", {"telemetry": True}), (".mp4", {})],
