@@ -14,17 +14,17 @@ from rs_engine.pixels import EXACT_WHITE
 _CONVERSION_COPIES = 3  # of the RGB result: as it is, clipped, and on its way to YUV
 
 
-def _checked_scale(info: ModelInfo, output_scale: int | None) -> int:
-    scales = [scale for scale in range(1, info.scale + 1) if info.scale % scale == 0]
-    if output_scale not in (None, *scales):
+def checked_scale(info: ModelInfo, output_scale: int | None) -> int:
+    if output_scale is not None and output_scale not in range(1, info.scale + 1):
         raise InputError(
-            f"with this model the output scale is one of {', '.join(map(str, scales))}"
+            f"with this model the output scale is a whole number from 1 to {info.scale}"
         )
     return int(output_scale or info.scale)
 
 
-def with_conventions(model: Model, *, bgr: bool, output_scale: int | None) -> Model:
-    info, scale = model.info, _checked_scale(model.info, output_scale)
+def with_conventions(model: Model, *, bgr: bool, scale: int) -> Model:
+    """`scale` divides the model's own."""
+    info = model.info
     if bgr and info.bands != 3:
         raise InputError(f"BGR is an order of 3 bands, and this model takes {info.bands}")
     if not bgr and scale == info.scale:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from rs_engine.config import EngineConfig, FileOptions, Precision
-from rs_engine.errors import InputError, ModelError, reported_as
+from rs_engine.errors import ModelError, reported_as
 from rs_engine.graph.info import METADATA_KEY, ModelInfo, Task
-from rs_engine.models.conventions import with_conventions
+from rs_engine.models.conventions import checked_scale, with_conventions
 from rs_engine.models.files import find_file, parse
 from rs_engine.models.model import Model, StoredModel, digest
 from rs_engine.selection.halo import SEAMLESS
@@ -43,21 +43,19 @@ def load_model(name: str | PathLike[str], precision: Precision = "auto") -> Mode
 
 def as_configured(model: Model, config: EngineConfig) -> Model:
     """In the caller's band order and at the output scale, both folded into its graph."""
-    scale, most = config.output_scale, model.info.scale
-    if scale is not None and scale not in range(1, most + 1):
-        raise InputError(f"with this model the output scale is a whole number from 1 to {most}")
-    if not config.bgr and scale in (None, most):
+    scale, most = checked_scale(model.info, config.output_scale), model.info.scale
+    if not config.bgr and scale == most:
         return model
 
     def folded() -> bytes:
         from rs_engine.selection.odd_scales import at_scale  # late, as it imports ONNX
 
-        given = at_scale(model, int(scale)) if scale and most % scale else model
-        return with_conventions(given, bgr=config.bgr, output_scale=scale).proto.SerializeToString()
+        given = at_scale(model, scale) if most % scale else model
+        return with_conventions(given, bgr=config.bgr, scale=scale).proto.SerializeToString()
 
     passes = digest(Path(__file__).with_name("odd_scales.py").read_bytes())
     content = model.derived(f"bgr {config.bgr}, scale {scale}, {passes}", folded)
-    info = replace(model.info, scale=int(scale or most))
+    info = replace(model.info, scale=scale)
     return StoredModel(content, digest(content), info, model.precision)
 
 

@@ -13,8 +13,9 @@ from rs_engine.config import DEFAULT_MODEL, EngineConfig
 from rs_engine.engine import Engine
 from rs_engine.errors import InputError, OutputError
 from rs_engine.graph.info import ModelInfo
+from rs_engine.models.conventions import checked_scale
 from rs_engine.pipeline.frames import Roi
-from rs_engine.selection.loading import as_configured, load_model
+from rs_engine.selection.loading import load_model
 from rs_engine.video.address import DISCARD, Address
 from rs_engine.video.colour import Colour
 from rs_engine.video.contents import Planner
@@ -231,10 +232,10 @@ class Stream:
             sink.check(self.source)
             if places.count(place) > 1:
                 raise OutputError(f"{sink.address} is named twice: give each sink its own")
-        model = load_model(self._config.model, self._config.precision)
-        if model.info.task != "upscale":
+        info = load_model(self._config.model, self._config.precision).info
+        if info.task != "upscale":
             raise InputError(f"{self._config.model} is not an upscaler")
-        return as_configured(model, self._config).info
+        return replace(info, scale=checked_scale(info, self._config.output_scale))
 
     def _prepared(
         self,
