@@ -1,11 +1,13 @@
 """A client for a scheduler that is running, or for a cluster of this machine's own."""
 
 import logging
+import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import dask.config
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from rs_engine.cluster.engines import LOCAL_WORKER
 from rs_engine.errors import BackendError, reported_as
@@ -18,6 +20,26 @@ _TASKS_AT_ONCE = 2  # on a worker, so that one reads or writes while the other i
 class _Client(Client):  # type: ignore[misc]
     def __del__(self) -> None:
         """Dask's would wait 20 s at exit on one that never connected. Ours are closed by hand."""
+
+
+class _Security(Security):  # type: ignore[misc]
+    """TLS that sends no alert to a peer that has hung up, as Dask's do without a goodbye.
+
+    That write can fail, and its error then closes the thread's other connections. Dask's messages
+    state their lengths, so one that is cut short is still noticed.
+    """
+
+    def get_connection_args(self, role: str) -> dict[str, Any]:
+        return _without_alerts(super().get_connection_args(role))
+
+    def get_listen_args(self, role: str) -> dict[str, Any]:
+        return _without_alerts(super().get_listen_args(role))
+
+
+def _without_alerts(arguments: dict[str, Any]) -> dict[str, Any]:
+    # OpenSSL before 3 has no such option, and sends none.
+    arguments["ssl_context"].options |= getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
+    return arguments
 
 
 @contextmanager
@@ -45,7 +67,7 @@ def local_cluster(workers: int) -> Iterator[Client]:
                 n_workers=workers,
                 threads_per_worker=_TASKS_AT_ONCE,
                 host="127.0.0.1",
-                security=True,
+                security=_Security.temporary(),
                 # Its HTTP server starts regardless, and by default on every interface.
                 dashboard_address=None,
                 scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},

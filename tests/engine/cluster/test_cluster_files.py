@@ -2,6 +2,7 @@
 
 import os
 import signal
+import ssl
 from dataclasses import replace
 
 import numpy as np
@@ -188,3 +189,13 @@ def test_a_missing_extra_is_named(scene):
 )
 def test_an_address_that_cannot_work_gives_one_line(scene, tmp_path, address, cause):
     assert_fails(run("rs-infer", scene, tmp_path / "out.tif", "--scheduler", address), cause)
+
+
+@pytest.mark.skipif(ssl.OPENSSL_VERSION_INFO < (3,), reason="older ones send no such alert")
+def test_a_peer_that_hangs_up_is_sent_no_alert(client):
+    def options(dask_worker):
+        return dask_worker.connection_args["ssl_context"].options
+
+    listening = client.cluster.scheduler.security.get_listen_args("scheduler")["ssl_context"]
+    for found in (listening.options, *client.run(options).values()):
+        assert found & ssl.OP_IGNORE_UNEXPECTED_EOF
