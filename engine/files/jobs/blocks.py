@@ -39,7 +39,9 @@ def block_size(scene: Scene, pipeline: Pipeline, grid: Grid, output: Format) -> 
     on_cpu = isinstance(pipeline.runner, HostRunner) and info.task != "clouds"
     longest = 512 if on_cpu else _BLOCK_SIDES[0]
     side = next((s for s in _BLOCK_SIDES if s <= longest and s**2 <= affordable), _BLOCK_SIDES[-1])
-    rows = side = round_up(side * int(scale), multiple)
+    # A power of two, where the scale allows, lets a block make more of the overviews itself.
+    times = 1 << (int(scale) - 1).bit_length() if scale % 1 else int(scale)
+    rows = side = round_up(side * times, multiple)
     while (
         rows % (2 * multiple) == 0
         and cache_bytes(scene, int(rows / scale) + 2 * info.halo) == _MOST_CACHE_BYTES
